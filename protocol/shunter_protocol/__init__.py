@@ -1,0 +1,1 @@
+"""What Shunter's processes say to each other. Not a public interface."""

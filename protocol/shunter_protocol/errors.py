@@ -1,0 +1,25 @@
+"""Errors that every part of Shunter may raise. `shunter` exports them."""
+
+
+class ShunterError(Exception):
+    """The base of every error that Shunter raises."""
+
+
+class InvalidInput(ShunterError, ValueError):
+    """An option, argument, result or setting that can't be used."""
+
+
+class Unavailable(ShunterError, ConnectionError):
+    """Redis did not answer. A write that was under way may or may not have happened."""
+
+
+class BacklogFull(ShunterError):
+    """A submit was refused because the backlog is at its limit or Redis is out of memory."""
+
+
+def shown(value: object) -> str:
+    """A user's value, short and printable, for an error message."""
+    text = repr(value)
+    if isinstance(value, str) and '"' not in value:
+        text = f'"{text[1:-1]}"'
+    return text if len(text) <= 80 else f"{text[:77]}..."

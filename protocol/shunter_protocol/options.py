@@ -1,0 +1,220 @@
+"""Task options.
+
+They have three forms. Users give *values*, in Python or as text. `to_fields` checks those and
+makes *fields*: canonical text, as a task's hash shows it. `Options` is the resolved, typed form.
+"""
+
+import difflib
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
+
+from shunter_protocol import units
+from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.names import check_name
+from shunter_protocol.shape import MILLI_PER_CARD, LabelChoices, Shape, Size
+
+Fields = dict[str, str]
+Priority = Literal["high", "medium", "low"]
+MOST_CONCURRENCY = 10_000
+MOST_MAP_ITEMS = 256
+
+
+def _cpu(name: str, value: object) -> int:
+    if milli := units.parse_milli(name, value):
+        return milli
+    raise InvalidInput(f"{name}={shown(value)} is too small: write 0.001 or more")
+
+
+def _gpu(name: str, value: object) -> int:
+    milli = units.parse_milli(name, value)
+    if milli > MILLI_PER_CARD and milli % MILLI_PER_CARD:
+        raise InvalidInput(
+            f"{name}={shown(value)} is not valid: write a fraction of one card, or whole cards"
+        )
+    return milli
+
+
+def _timeout(name: str, value: object) -> int:
+    if ms := units.parse_duration_ms(name, value):
+        return ms
+    raise InvalidInput(f"{name}={shown(value)} would end every task at once: write None for none")
+
+
+def _mapping(name: str, value: object, example: str) -> dict[str, Any]:
+    try:
+        items = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        items = None
+    if not isinstance(items, Mapping) or len(items) > MOST_MAP_ITEMS:
+        raise InvalidInput(
+            f"{name}={shown(value)} is not valid: "
+            f"write a map such as {example}, of up to {MOST_MAP_ITEMS} items"
+        )
+    return {check_name(f"a key of {name}", key): item for key, item in items.items()}
+
+
+def _resources(name: str, value: object) -> tuple[tuple[str, int], ...]:
+    items = _mapping(name, value, '{"licence": 1}')
+    if own := sorted(items.keys() & {"cpu", "memory", "gpu", "gpu_memory"}):
+        raise InvalidInput(f'"{own[0]}" is not a named resource: write {own[0]}=... instead')
+    return tuple(sorted((key, units.parse_count(f"{name}[{key}]", n)) for key, n in items.items()))
+
+
+def _labels(name: str, value: object) -> LabelChoices:
+    choices = []
+    for label, wanted in _mapping(name, value, '{"zone": "eu"}').items():
+        values = wanted if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
+        if not 0 < len(values) <= MOST_MAP_ITEMS:
+            raise InvalidInput(f"{name}[{label}] needs from 1 to {MOST_MAP_ITEMS} values")
+        choices.append((label, tuple(sorted({check_name(f"{name}[{label}]", v) for v in values}))))
+    return tuple(sorted(choices))
+
+
+def _one_of(*allowed: str) -> Callable[[str, object], str]:
+    def parse(name: str, value: object) -> str:
+        if isinstance(value, str) and value in allowed:
+            return value
+        choices = " or ".join(map(shown, allowed))
+        raise InvalidInput(f"{name}={shown(value)} is not valid: write {choices}")
+
+    return parse
+
+
+def _json(pairs: Any) -> str:
+    return json.dumps(dict(pairs), separators=(",", ":"), sort_keys=True, ensure_ascii=False)
+
+
+class _Kind(NamedTuple):
+    attribute: str
+    parse: Callable[[str, Any], Any]
+    format: Callable[[Any], str] = str
+
+
+def _duration(attribute: str) -> _Kind:
+    return _Kind(attribute, units.parse_duration_ms, units.format_duration)
+
+
+KINDS = {
+    "cpu": _Kind("cpu_milli", _cpu, units.format_milli),
+    "memory": _Kind("memory_bytes", units.parse_bytes, units.format_bytes),
+    "gpu": _Kind("gpu_milli", _gpu, units.format_milli),
+    "gpu_memory": _Kind("gpu_memory_bytes", units.parse_bytes, units.format_bytes),
+    "resources": _Kind("resources", _resources, _json),
+    "concurrency": _Kind("concurrency", lambda n, v: units.parse_count(n, v, 1, MOST_CONCURRENCY)),
+    "require": _Kind("require", _labels, _json),
+    "prefer": _Kind("prefer", _labels, _json),
+    "spread": _Kind("spread", check_name),
+    "priority": _Kind("priority", _one_of("high", "medium", "low")),
+    "group": _Kind("group", check_name),
+    "delay": _duration("delay_ms"),
+    "timeout": _Kind("timeout_ms", _timeout, units.format_duration),
+    "retries": _Kind("retries", units.parse_count),
+    "backoff": _duration("backoff_ms"),
+    "max_backoff": _duration("max_backoff_ms"),
+    "on_lost": _Kind("on_lost", _one_of("retry", "fail")),
+    "stop_grace": _duration("stop_grace_ms"),
+    "keep": _duration("keep_ms"),
+}
+CALL_ONLY = ("id", "at")
+DECLARATION_ONLY = ("name", "retry_on")
+_MERGED = ("require", "prefer")
+UNSET = ""  # a call's field that puts a declared option back to its default
+
+
+@dataclass(frozen=True)
+class Options:
+    """Build these with `options_of` or `options_from_text`, which share equal ones."""
+
+    text: str = "{}"  # the fields as JSON: how options travel
+    cpu_milli: int = 1000
+    memory_bytes: int = 0
+    gpu_milli: int = 0
+    gpu_memory_bytes: int = 0
+    resources: tuple[tuple[str, int], ...] = ()
+    concurrency: int = 1
+    require: LabelChoices = ()
+    prefer: LabelChoices = ()
+    spread: str = ""
+    priority: Priority = "medium"
+    group: str = ""
+    delay_ms: int = 0
+    timeout_ms: int = 0
+    retries: int = 0
+    backoff_ms: int = 1000
+    max_backoff_ms: int = 600_000
+    on_lost: Literal["retry", "fail"] = "retry"
+    stop_grace_ms: int = 1000
+    keep_ms: int = 86_400_000
+    fields: Fields = field(default_factory=dict, compare=False, repr=False)
+
+    @cached_property
+    def size(self) -> Size:
+        resources = tuple(pair for pair in self.resources if pair[1])
+        return Size(
+            self.cpu_milli, self.memory_bytes, self.gpu_milli, self.gpu_memory_bytes, resources
+        )
+
+    def shape(self, task: str) -> Shape:
+        return Shape(task, self.size, self.require, self.prefer, self.spread)
+
+    @property
+    def at_most_once(self) -> bool:
+        return self.on_lost == "fail"
+
+
+def to_fields(values: Mapping[str, object]) -> Fields:
+    fields = {}
+    for name, value in values.items():
+        if (kind := KINDS.get(name)) is None:
+            raise unknown_option(name)
+        fields[name] = UNSET if value in (None, UNSET) else kind.format(kind.parse(name, value))
+    return fields
+
+
+def unknown_option(name: str) -> InvalidInput:
+    if name in CALL_ONLY:
+        return InvalidInput(f"{name} belongs to one call: write task.options({name}=...)")
+    if name in DECLARATION_ONLY:
+        return InvalidInput(f"{name} belongs to the declaration: write @app.task({name}=...)")
+    known = sorted([*KINDS, *CALL_ONLY])
+    close = difflib.get_close_matches(name[:80], known, 1)
+    fix = f"did you mean {close[0]}?" if close else f"the options are {', '.join(known)}"
+    return InvalidInput(f"{shown(name)} is not an option: {fix}")
+
+
+def merge(declared: Fields, call: Fields) -> Fields:
+    """A call's option replaces the declared one, and label maps merge."""
+    merged = declared | call
+    for name in _MERGED:
+        if declared.get(name) and call.get(name):
+            merged[name] = _json(json.loads(declared[name]) | json.loads(call[name]))
+    return merged
+
+
+def options_of(fields: Mapping[str, str]) -> Options:
+    return options_from_text(_json(fields))
+
+
+@lru_cache(maxsize=4096)
+def options_from_text(text: str) -> Options:
+    fields: Fields = json.loads(text)
+    values = {KINDS[n].attribute: KINDS[n].parse(n, v) for n, v in fields.items() if v != UNSET}
+    return Options(text=text, fields=fields, **values)
+
+
+def check_combination(task: str, options: Options, is_async: bool) -> None:
+    if options.at_most_once and options.concurrency > 1 and not is_async:
+        raise InvalidInput(
+            f'{task} has on_lost="fail" and concurrency={options.concurrency}, but ending one '
+            "thread ends them all: write concurrency=1, or make it `async def`"
+        )
+
+
+@lru_cache(maxsize=4096)
+def queue_id(task: str, options: Options) -> str:
+    identity = [options.shape(task), options.concurrency, options.priority, options.group]
+    return hashlib.blake2b(json.dumps(identity).encode(), digest_size=10).hexdigest()
