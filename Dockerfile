@@ -1,0 +1,13 @@
+FROM python:3.12-slim AS build
+COPY . /source
+RUN python -m venv /opt/shunter && /opt/shunter/bin/pip install --no-cache-dir /source
+
+FROM python:3.12-slim
+RUN useradd --create-home --uid 10001 shunter
+COPY --from=build /opt/shunter /opt/shunter
+ENV PATH=/opt/shunter/bin:$PATH PYTHONUNBUFFERED=1
+WORKDIR /app
+COPY examples examples
+USER 10001
+ENTRYPOINT ["shunter"]
+CMD ["--help"]
