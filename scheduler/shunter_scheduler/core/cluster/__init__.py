@@ -1,0 +1,1 @@
+"""What the cluster has, and what has been promised out of it."""

@@ -1,0 +1,29 @@
+"""Holds: typed claims on a worker's resources."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
+
+from shunter_protocol.shape import Shape
+from shunter_scheduler.core.cluster.room import Cards, Room
+
+
+class HoldKind(Enum):
+    SLOT = "slot"  # a busy slot, or an assumed stage
+    KEPT = "kept"  # room for a large task; it may overlap slots that have yet to finish
+
+
+class Hold(NamedTuple):
+    id: str
+    worker: str  # the incarnation
+    shape: Shape
+    cards: Cards
+    kind: HoldKind = HoldKind.SLOT
+
+
+def left_by(holds: Iterable[Hold], kind: HoldKind, room: Room) -> Room:
+    """What the holds of one kind leave of `room`. It is negative where they take too much."""
+    for hold in holds:
+        if hold.kind is kind:
+            room = room.plus(hold.shape.size, hold.cards, -1)
+    return room

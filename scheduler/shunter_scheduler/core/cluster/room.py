@@ -1,0 +1,99 @@
+"""Room: an amount of every resource of one worker, card by card."""
+
+from typing import NamedTuple
+
+from shunter_protocol.shape import MILLI_PER_CARD, Size, WorkerInfo
+
+Cards = tuple[int, ...]  # indexes
+
+
+def card_share(size: Size) -> int:
+    """The milli-GPUs that a size takes of each of its cards.
+
+    `gpu_memory` alone takes one, so that it never shares a card that was promised whole.
+    """
+    return size.milli_per_card or (1 if size.gpu_memory_bytes else 0)
+
+
+class Room(NamedTuple):
+    """Immutable and hashable, so that workers with equal room can be judged once."""
+
+    cpu_milli: int
+    memory_bytes: int
+    card_milli: tuple[int, ...] = ()
+    card_bytes: tuple[int, ...] = ()
+    resources: tuple[tuple[str, int], ...] = ()
+
+    @classmethod
+    def of(cls, info: WorkerInfo) -> "Room":
+        whole_cards = (MILLI_PER_CARD,) * len(info.cards)
+        resources = tuple(sorted(info.resources.items()))
+        return cls(info.cpu_milli, info.memory_bytes, whole_cards, info.cards, resources)
+
+    def plus(self, size: Size, cards: Cards, times: int) -> "Room":
+        """Give a size back (1) or take it (-1). What the worker does not have is left out."""
+        cpu, memory, card_milli, card_bytes, resources = self
+        if cards:
+            card_milli = _add_to_cards(card_milli, cards, times * card_share(size))
+            if size.gpu_memory_bytes:
+                card_bytes = _add_to_cards(card_bytes, cards, times * size.gpu_memory_bytes)
+        if size.resources:
+            needs = dict(size.resources)
+            resources = tuple((name, n + times * needs.get(name, 0)) for name, n in resources)
+        cpu += times * size.cpu_milli
+        memory += times * size.memory_bytes
+        return Room(cpu, memory, card_milli, card_bytes, resources)
+
+    def without_debts(self) -> "Room":
+        return Room(
+            max(self.cpu_milli, 0),
+            max(self.memory_bytes, 0),
+            tuple(max(milli, 0) for milli in self.card_milli),
+            tuple(max(memory, 0) for memory in self.card_bytes),
+            tuple((name, max(count, 0)) for name, count in self.resources),
+        )
+
+    def count_of(self, resource: str) -> int:
+        return next((count for name, count in self.resources if name == resource), 0)
+
+    def cards_for(self, size: Size) -> list[int]:
+        """The cards that could each take their part of this size."""
+        share, memory, free_bytes = card_share(size), size.gpu_memory_bytes, self.card_bytes
+        return [
+            card
+            for card, milli in enumerate(self.card_milli)
+            if milli >= share and free_bytes[card] >= memory
+        ]
+
+    def lacks(self, size: Size) -> str:
+        """The first resource that there is too little of, or "" if the size fits."""
+        cpu, memory, gpu, gpu_memory, resources = size
+        if gpu or gpu_memory:
+            if gpu > MILLI_PER_CARD:
+                if self.card_milli.count(MILLI_PER_CARD) * MILLI_PER_CARD < gpu:
+                    return "gpu"
+            elif not self.card_milli or max(self.card_milli) < (gpu or 1):
+                return "gpu"
+            if gpu_memory and len(self.cards_for(size)) < size.card_count:
+                return "gpu_memory"
+        if cpu > self.cpu_milli:
+            return "cpu"
+        if memory > self.memory_bytes:
+            return "memory"
+        for name, count in resources:
+            if count > self.count_of(name):
+                return name
+        return ""
+
+    def fits_on(self, size: Size, cards: Cards) -> bool:
+        if self.lacks(size) or len(cards) != size.card_count:
+            return False
+        return not cards or len(set(cards).intersection(self.cards_for(size))) == len(cards)
+
+
+def _add_to_cards(amounts: tuple[int, ...], cards: Cards, change: int) -> tuple[int, ...]:
+    changed = list(amounts)
+    for card in cards:
+        if 0 <= card < len(changed):
+            changed[card] += change
+    return tuple(changed)

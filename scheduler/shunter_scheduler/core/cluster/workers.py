@@ -1,0 +1,198 @@
+"""The cluster cache: every worker, its holds, and the room that they leave."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from shunter_protocol.shape import Size, WorkerInfo
+from shunter_scheduler.core.cluster.ledger import Hold, HoldKind, left_by
+from shunter_scheduler.core.cluster.room import Cards, Room
+
+_SLOT = HoldKind.SLOT
+
+
+class Worker:
+    """Only `Cluster` changes one."""
+
+    __slots__ = (
+        "capacity",
+        "draining",
+        "free",
+        "generation",
+        "holds",
+        "info",
+        "kept",
+        "order",
+        "room",
+        "set_aside",
+    )
+
+    def __init__(self, info: WorkerInfo, holds: dict[str, Hold]) -> None:
+        self.info = info
+        self.order = f"{info.name} {info.id}"  # settles ties, whatever the order of arrival
+        self.holds = holds
+        self.draining = False
+        self.set_aside = False
+        self.generation = 0
+        self.capacity = Room.of(info)
+        self.free = left_by(holds.values(), _SLOT, self.capacity)  # what its slots leave
+        self.kept = tuple(hold for hold in holds.values() if hold.kind is HoldKind.KEPT)
+        self.room = self.free_beside(self.kept)  # what any shape may use
+
+    def free_beside(self, kept: tuple[Hold, ...]) -> Room:
+        return left_by(kept, HoldKind.KEPT, self.free).without_debts() if kept else self.free
+
+
+@dataclass(slots=True)
+class Changes:
+    """Worker ids for one watcher, which clears them. Dicts, because sets have no fixed order."""
+
+    changed: dict[str, None] = field(default_factory=dict)
+    gained: dict[str, None] = field(default_factory=dict)  # may take something that it could not
+    redefined: dict[str, None] = field(default_factory=dict)  # more than its holds changed
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.workers: dict[str, Worker] = {}
+        self.holds: dict[str, Hold] = {}
+        self.generation = 0  # rises with every change
+        self.roster_generation = 0  # that of the last worker to be put or removed
+        self.terms_generation = 0  # that of the last change to anything but holds
+        self._early_holds: dict[str, dict[str, Hold]] = {}  # whose worker has yet to arrive
+        self._ids_by_name: dict[str, list[str]] = {}
+        self._spread_slots: dict[tuple[str, str, str | None], int] = {}
+        self._watchers: list[Changes] = []
+
+    def watch(self) -> Changes:
+        """Follow changes from now on, for as long as the cluster lives. Every worker is new."""
+        ids = dict.fromkeys(self.workers)
+        self._watchers.append(Changes(ids, ids.copy(), ids.copy()))
+        return self._watchers[-1]
+
+    def named(self, name: str) -> list[Worker]:
+        """Several while an old incarnation has yet to be found dead."""
+        return [self.workers[worker_id] for worker_id in self._ids_by_name.get(name, ())]
+
+    def spread_slots(self, task: str, label: str, value: str) -> int:
+        """The busy slots of a task that spreads over `label`, on workers with this value."""
+        return self._spread_slots.get((task, label, value), 0)
+
+    def has_room(self, worker_id: str, size: Size, cards: Cards) -> bool:
+        """Whether a slot fits beside the busy ones. Kept room is the placer's concern."""
+        worker = self.workers.get(worker_id)
+        return worker is not None and worker.free.fits_on(size, cards)
+
+    def put_worker(self, info: WorkerInfo) -> None:
+        old = self.workers.get(info.id)
+        if old and old.info == info:
+            return
+        worker = Worker(info, old.holds if old else self._early_holds.pop(info.id, {}))
+        if old:
+            self._unlist(old)
+            worker.draining, worker.set_aside = old.draining, old.set_aside
+        self.workers[info.id] = worker
+        self._ids_by_name.setdefault(info.name, []).append(info.id)
+        for hold in worker.holds.values():
+            self._count_spread(worker, hold, 1)
+        self._redefined(worker)
+        self.roster_generation = self.generation
+
+    def remove_worker(self, worker_id: str) -> None:
+        worker = self.workers.pop(worker_id, None)
+        for hold_id in worker.holds if worker else self._early_holds.pop(worker_id, {}):
+            del self.holds[hold_id]
+        if worker:
+            self._unlist(worker)
+            self._redefined(worker)
+            self.roster_generation = self.generation
+
+    def set_draining(self, worker_id: str, draining: bool) -> None:
+        if (worker := self.workers.get(worker_id)) and worker.draining != draining:
+            worker.draining = draining
+            self._redefined(worker)
+
+    def set_aside(self, worker_id: str, aside: bool) -> None:
+        if (worker := self.workers.get(worker_id)) and worker.set_aside != aside:
+            worker.set_aside = aside
+            self._redefined(worker)
+
+    def hold(self, hold: Hold) -> None:
+        if hold.id in self.holds:
+            self.release(hold.id)
+        self.holds[hold.id] = hold
+        if worker := self.workers.get(hold.worker):
+            worker.holds[hold.id] = hold
+            self._book(worker, hold, -1)
+        else:
+            self._early_holds.setdefault(hold.worker, {})[hold.id] = hold
+
+    def release(self, hold_id: str) -> None:
+        if (hold := self.holds.pop(hold_id, None)) is None:
+            return
+        if worker := self.workers.get(hold.worker):
+            del worker.holds[hold_id]
+            self._book(worker, hold, 1)
+        else:
+            del self._early_holds[hold.worker][hold_id]
+            if not self._early_holds[hold.worker]:
+                del self._early_holds[hold.worker]
+
+    def check(self) -> None:
+        """Recount everything from the holds. For tests."""
+        for fault in self._faults():
+            raise AssertionError(fault)
+
+    def _faults(self) -> Iterator[str]:
+        books = [*(w.holds for w in self.workers.values()), *self._early_holds.values()]
+        if self.holds != {hold.id: hold for book in books for hold in book.values()}:
+            yield "the ledger and the workers list different holds"
+        spreading = 0
+        for worker in self.workers.values():
+            name, again = worker.info.name, Worker(worker.info, worker.holds)
+            if (worker.free, worker.room, worker.kept) != (again.free, again.room, again.kept):
+                yield f"{name} has {worker.free} free, but its holds leave {again.free}"
+            slots = [hold for hold in worker.holds.values() if hold.kind is _SLOT]
+            if not worker.info.holds([(hold.shape.size, hold.cards) for hold in slots]):
+                yield f"{name} is overcommitted"
+            if any(len(set(hold.cards)) != hold.shape.size.card_count for hold in slots):
+                yield f"{name} has a slot with the wrong number of cards"
+            spreading += sum(bool(hold.shape.spread) for hold in slots)
+        if spreading != sum(self._spread_slots.values()):
+            yield "the counts for `spread` disagree with the holds"
+
+    def _book(self, worker: Worker, hold: Hold, times: int) -> None:
+        if hold.kind is _SLOT:
+            worker.free = worker.free.plus(hold.shape.size, hold.cards, times)
+            if hold.shape.spread:
+                self._count_spread(worker, hold, -times)
+        else:
+            worker.kept = tuple(h for h in worker.holds.values() if h.kind is HoldKind.KEPT)
+        worker.room = worker.free_beside(worker.kept) if worker.kept else worker.free
+        worker.generation = self.generation = self.generation + 1
+        for watcher in self._watchers:
+            watcher.changed[hold.worker] = None
+            if times > 0:
+                watcher.gained[hold.worker] = None
+
+    def _count_spread(self, worker: Worker, hold: Hold, change: int) -> None:
+        if (label := hold.shape.spread) and hold.kind is _SLOT:
+            key = (hold.shape.task, label, worker.info.labels.get(label))
+            if count := self._spread_slots.pop(key, 0) + change:
+                self._spread_slots[key] = count
+
+    def _unlist(self, worker: Worker) -> None:
+        for hold in worker.holds.values():
+            self._count_spread(worker, hold, -1)
+        self._ids_by_name[worker.info.name].remove(worker.info.id)
+        if not self._ids_by_name[worker.info.name]:
+            del self._ids_by_name[worker.info.name]
+
+    def _redefined(self, worker: Worker) -> None:
+        worker.generation = self.terms_generation = self.generation = self.generation + 1
+        worker_id = worker.info.id
+        for watcher in self._watchers:
+            watcher.changed[worker_id] = watcher.redefined[worker_id] = None
+            if worker_id in self.workers:
+                watcher.gained[worker_id] = None
+            else:
+                watcher.gained.pop(worker_id, None)

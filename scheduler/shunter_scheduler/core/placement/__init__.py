@@ -1,0 +1,1 @@
+"""Chooses a worker and cards for a shape, or says why there is none."""

@@ -1,0 +1,100 @@
+"""Applies the rules to one shape and one worker, with no memory."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from shunter_protocol.shape import Shape
+from shunter_scheduler.core.cluster.room import Cards, Room
+from shunter_scheduler.core.cluster.workers import Worker
+from shunter_scheduler.core.placement.rules.rule import Filter, Fit, Policy, Rule, Score
+
+Costs = tuple[int, ...]
+
+
+class Rejection(NamedTuple):
+    rule: Filter
+    cause: str
+
+    @property
+    def is_lasting(self) -> bool:
+        return self.rule.outlook == "never"
+
+
+class Standing(NamedTuple):
+    """The part of a verdict that holds whatever the worker is running."""
+
+    rejection: Rejection | None
+    wishes: Costs = ()
+
+
+class Offer(NamedTuple):
+    """A worker that can start the shape now. The least is the best."""
+
+    wishes: Costs
+    fit: Costs
+    order: str
+    cards: Cards
+    worker: Worker
+
+
+class Judge:
+    """The rules that apply to one shape."""
+
+    def __init__(self, shape: Shape, rules: Sequence[Rule], policy: Policy) -> None:
+        self.shape = shape
+        self.policy = policy
+        self.rules = [rule for rule in (*rules, policy) if rule.applies_to(shape)]
+        filters = [rule for rule in self.rules if isinstance(rule, Filter)]
+        filters.sort(key=lambda rule: rule.outlook != "never")
+        scores = [rule for rule in self.rules if isinstance(rule, Score)]
+        self._standing_filters = [rule for rule in filters if not rule.reads_room]
+        self._room_filters = [rule for rule in filters if rule.reads_room]
+        self._cached_scores = [rule for rule in scores if not rule.live]
+        self.live_scores = [rule for rule in scores if rule.live]
+        self._scores = self._cached_scores + self.live_scores
+
+    def standing(self, worker: Worker) -> Standing:
+        shape = self.shape
+        for rule in self._standing_filters:
+            if cause := rule.reject(shape, worker, worker.capacity):
+                return Standing(Rejection(rule, cause))
+        return Standing(None, tuple([rule.cost(shape, worker) for rule in self._cached_scores]))
+
+    def room_rejection(self, worker: Worker, room: Room) -> Rejection | None:
+        for rule in self._room_filters:
+            if cause := rule.reject(self.shape, worker, room):
+                return Rejection(rule, cause)
+        return None
+
+    def fit(self, worker: Worker, room: Room) -> Fit | None:
+        """For a worker in good standing."""
+        for rule in self._room_filters:
+            if rule.reject(self.shape, worker, room):
+                return None
+        return self.policy.fit(self.shape, worker, room)
+
+    def live_wishes(self, worker: Worker) -> Costs:
+        return tuple([rule.cost(self.shape, worker) for rule in self.live_scores])
+
+    def accepts(self, worker: Worker, room: Room) -> bool:
+        for rule in self._room_filters:
+            if rule.reject(self.shape, worker, room):
+                return False
+        return not any(rule.reject(self.shape, worker, room) for rule in self._standing_filters)
+
+    def offer(self, worker: Worker, room: Room) -> Offer | None:
+        rejection, wishes = self.standing(worker)
+        if rejection or (fit := self.fit(worker, room)) is None:
+            return None
+        if self.live_scores:
+            wishes += self.live_wishes(worker)
+        return Offer(wishes, fit[0], worker.order, fit[1], worker)
+
+    def best_of(self, workers: Iterable[Worker]) -> Offer | None:
+        return min(filter(None, (self.offer(w, w.room) for w in workers)), default=None)
+
+    def praise(self, worker: Worker) -> str:
+        for rule in self._scores:
+            if praise := rule.praise(self.shape, worker):
+                return praise
+        return self.policy.praise(self.shape, worker)

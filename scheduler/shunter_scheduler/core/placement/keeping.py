@@ -1,0 +1,88 @@
+"""Keeps a worker for a large task, so that smaller ones cannot take its room as it frees up."""
+
+from collections.abc import Iterable
+
+from shunter_protocol.shape import Shape, Size
+from shunter_scheduler.core.cluster.ledger import Hold, HoldKind
+from shunter_scheduler.core.cluster.room import Cards, card_share
+from shunter_scheduler.core.cluster.workers import Cluster, Worker
+from shunter_scheduler.core.placement.judge import Costs, Judge
+
+
+class Keeping:
+    """A worker is kept for one shape at a time: two could each wait for the other's room."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.holds: dict[Shape, Hold] = {}
+
+    def worker_for(self, shape: Shape) -> Worker | None:
+        hold = self.holds.get(shape)
+        if hold is None or self._cluster.holds.get(hold.id) is not hold:
+            return None
+        return self._cluster.workers.get(hold.worker)
+
+    def start(self, shape: Shape, able: Iterable[tuple[Costs, Worker]], other_than: str) -> None:
+        """Keep the worker that is nearest to ready, of those able, given with their wishes."""
+
+        def distance(candidate: tuple[Costs, Worker]) -> tuple[object, ...]:
+            wishes, worker = candidate
+            left = tasks_in_the_way(worker, shape.size, _nearest_cards(worker, shape.size))
+            return worker.info.id == other_than, left, wishes, len(worker.holds), worker.order
+
+        if nearest := min((pair for pair in able if not pair[1].kept), key=distance, default=None):
+            worker_id, cards = nearest[1].info.id, _nearest_cards(nearest[1], shape.size)
+            self.holds[shape] = Hold(f"kept {worker_id}", worker_id, shape, cards, HoldKind.KEPT)
+            self._cluster.hold(self.holds[shape])
+
+    def stop(self, shape: Shape) -> None:
+        if self.worker_for(shape):
+            self._cluster.release(self.holds[shape].id)
+        self.holds.pop(shape, None)
+
+    def is_valid(self, judge: Judge) -> bool:
+        """Whether the shape's worker, once it has emptied, would still take it."""
+        shape = judge.shape
+        worker = self.worker_for(shape)
+        return (
+            worker is not None
+            and judge.standing(worker).rejection is None
+            and worker.capacity.fits_on(shape.size, self.holds[shape].cards)
+        )
+
+
+def tasks_in_the_way(worker: Worker, size: Size, cards: Cards) -> int:
+    """How many slots must finish before the size fits, if the oldest that help finish first."""
+    room, count = worker.free, 0
+    slots = [hold for hold in worker.holds.values() if hold.kind is HoldKind.SLOT]
+    for hold in [hold for hold in slots if any(card in cards for card in hold.cards)]:
+        if not set(hold.cards).intersection(cards).issubset(room.cards_for(size)):
+            room, count = room.plus(hold.shape.size, hold.cards, 1), count + 1
+            slots.remove(hold)
+    while lacking := room.lacks(size):
+        helpful = next((hold for hold in slots if _uses(hold.shape.size, lacking)), None)
+        if helpful is None:
+            break
+        room, count = room.plus(helpful.shape.size, helpful.cards, 1), count + 1
+        slots.remove(helpful)
+    return count
+
+
+def _uses(size: Size, resource: str) -> bool:
+    if resource == "memory":
+        return size.memory_bytes > 0
+    return resource == "cpu" or resource in dict(size.resources)
+
+
+def _nearest_cards(worker: Worker, size: Size) -> Cards:
+    if not size.card_count:
+        return ()
+    free = worker.free
+    cards = worker.capacity.cards_for(size)
+    cards.sort(
+        key=lambda card: (
+            max(card_share(size) - free.card_milli[card], 0),
+            max(size.gpu_memory_bytes - free.card_bytes[card], 0),
+        )
+    )
+    return tuple(sorted(cards[: size.card_count]))

@@ -1,0 +1,168 @@
+"""The placer: all that the rest of the scheduler sees of placement."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from shunter_protocol.shape import Shape
+from shunter_scheduler.core.cluster.room import Cards
+from shunter_scheduler.core.cluster.workers import Cluster, Worker
+from shunter_scheduler.core.placement.equivalence import EquivalenceCache, Uncached
+from shunter_scheduler.core.placement.explain import Explanation, explain
+from shunter_scheduler.core.placement.judge import Judge, Offer
+from shunter_scheduler.core.placement.keeping import Keeping
+from shunter_scheduler.core.placement.rules import POLICIES, standard_rules
+from shunter_scheduler.core.placement.rules.rule import Rule
+
+LONGEST_WHY_BYTES = 60  # Redis stores a hash compactly only while its values are short
+
+
+class Placement(NamedTuple):
+    worker: str  # its id
+    cards: Cards
+    why: str
+
+
+class Placer:
+    def __init__(
+        self,
+        cluster: Cluster,
+        policy: Literal["pack", "spread"] = "pack",
+        cache: bool = True,
+        extra_rules: Sequence[Rule] = (),
+    ) -> None:
+        self._cluster = cluster
+        self._changes = cluster.watch()
+        self._policy = POLICIES[policy]()
+        rules = [*standard_rules(cluster), *extra_rules]
+        self._verdicts = (
+            EquivalenceCache(cluster, self._changes, rules, self._policy)
+            if cache
+            else Uncached(cluster, rules, self._policy)
+        )
+        self._cached = cache
+        self._keeping = Keeping(cluster)
+        self._kept_checked_at = -1
+        self._asleep: dict[Shape, Judge] = {}
+        self.stats = self._verdicts.stats
+
+    def place(self, shape: Shape, *, avoid: str = "", favour: str = "") -> Placement | None:
+        """Choose a worker, but hold nothing. With no room, the shape sleeps until `woken`.
+
+        `avoid` and `favour` are the names of workers, and never make a task wait.
+        """
+        placement = self.peek(shape, avoid=avoid, favour=favour)
+        if placement is None:
+            self._asleep[shape] = self._verdicts.judge(shape)
+        elif self._asleep:
+            self._asleep.pop(shape, None)
+        return placement
+
+    def peek(self, shape: Shape, *, avoid: str = "", favour: str = "") -> Placement | None:
+        if self._keeping.holds:
+            self._check_kept()
+        judge = self._verdicts.judge(shape)
+        choice = self._choose(judge, (), favour)
+        if choice and avoid and choice[0].worker.info.name == avoid:
+            other = self._choose(judge, self._cluster.named(avoid), favour)
+            choice = other or (choice[0], "no other worker had room")
+        if choice is None:
+            return None
+        offer, why = choice
+        if len(why) > LONGEST_WHY_BYTES or not why.isascii():
+            why = why.encode()[:LONGEST_WHY_BYTES].decode(errors="ignore")
+        return Placement(offer.worker.info.id, offer.cards, why)
+
+    def woken(self) -> list[Shape]:
+        """The sleeping shapes that now fit somewhere, in the order that they fell asleep."""
+        if self._keeping.holds:
+            self._check_kept()
+        if not self._cached:
+            self._changes.changed.clear()
+            self._changes.redefined.clear()
+        if not (gained := self._changes.gained):
+            return []
+        woken = []
+        if self._asleep:
+            workers = [self._cluster.workers[worker_id] for worker_id in gained]
+            for shape, judge in self._asleep.items():
+                for worker in workers:
+                    is_own = worker.kept and worker.kept[0].shape == shape
+                    if judge.accepts(worker, worker.free if is_own else worker.room):
+                        woken.append(shape)
+                        break
+            for shape in woken:
+                del self._asleep[shape]
+        gained.clear()
+        return woken
+
+    def arrived(self, shape: Shape, count: int) -> None:
+        """Tasks were submitted. Packing learns the mix of shapes from this."""
+        if self._policy.arrived(shape, count):
+            self._verdicts.invalidate(None, self._policy.name)
+
+    def forget(self, shape: Shape) -> None:
+        """No task of this shape waits: it no longer sleeps or has a worker kept for it."""
+        self._asleep.pop(shape, None)
+        if self._keeping.holds:
+            self._keeping.stop(shape)
+
+    def invalidate(self, *, worker: str | None = None, rule: str | None = None) -> None:
+        """Something outside the cluster that a rule reads has changed, for one worker id or all."""
+        self._verdicts.invalidate(worker, rule)
+        self._kept_checked_at = -1
+        ids = self._cluster.workers if worker is None else [worker]
+        self._changes.gained.update({i: None for i in ids if i in self._cluster.workers})
+
+    def keep_for(self, shape: Shape, *, other_than: str = "") -> str | None:
+        """Keep a worker for the shape, unless one is already. `other_than` is the last resort."""
+        if (kept := self.kept_worker(shape)) and kept != other_than:
+            return kept
+        self._keeping.stop(shape)
+        able = (
+            (standing.wishes, worker)
+            for standing, alike in self._verdicts.standings(self._verdicts.judge(shape))
+            if standing.rejection is None
+            for worker in alike
+        )
+        self._keeping.start(shape, able, other_than)
+        return self.kept_worker(shape)
+
+    def stop_keeping(self, shape: Shape) -> None:
+        self._keeping.stop(shape)
+
+    def kept_worker(self, shape: Shape) -> str | None:
+        self._check_kept()
+        worker = self._keeping.worker_for(shape)
+        return worker.info.id if worker else None
+
+    def could_ever_hold(self, shape: Shape) -> bool:
+        standings = self._verdicts.standings(self._verdicts.judge(shape))
+        return any(not (s.rejection and s.rejection.is_lasting) for s, _ in standings)
+
+    def explain(self, shape: Shape) -> Explanation:
+        self._check_kept()
+        judge = self._verdicts.judge(shape)
+        return explain(judge, self._verdicts.standings(judge))
+
+    def _choose(
+        self, judge: Judge, leaving_out: Sequence[Worker], favour: str
+    ) -> tuple[Offer, str] | None:
+        best, why = self._verdicts.best(judge, leaving_out), ""
+        if favour:
+            favoured = judge.best_of(w for w in self._cluster.named(favour) if w not in leaving_out)
+            if best and favoured and favoured.wishes <= best.wishes:
+                best, why = favoured, "favoured for this task"
+        kept = self._keeping.worker_for(judge.shape) if self._keeping.holds else None
+        if kept and kept not in leaving_out:
+            ready = judge.offer(kept, kept.free)
+            if ready and (best is None or ready.wishes <= best.wishes):
+                best, why = ready, "kept for it"
+        return (best, why or judge.praise(best.worker)) if best else None
+
+    def _check_kept(self) -> None:
+        """Let go of kept workers that have left, or would no longer take their shape."""
+        if self._kept_checked_at != self._cluster.terms_generation:
+            self._kept_checked_at = self._cluster.terms_generation
+            for shape in list(self._keeping.holds):
+                if not self._keeping.is_valid(self._verdicts.judge(shape)):
+                    self._keeping.stop(shape)
