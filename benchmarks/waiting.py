@@ -1,0 +1,19 @@
+"""Waiting that takes little CPU from what is being measured."""
+
+from collections.abc import Callable
+
+import tenacity
+
+TIMEOUT_S = 45
+POLL_S = 0.02
+
+
+def until(condition: Callable[[], object], what: str, poll_s: float = POLL_S) -> None:
+    try:
+        tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda met: not met),
+            wait=tenacity.wait_fixed(poll_s),
+            stop=tenacity.stop_after_delay(TIMEOUT_S),
+        )(condition)
+    except tenacity.RetryError:
+        raise TimeoutError(f"waited {TIMEOUT_S}s for {what}") from None
