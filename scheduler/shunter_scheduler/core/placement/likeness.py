@@ -72,6 +72,9 @@ class Likeness:
 
     def start_over(self) -> None:
         self._asked.clear()
+        self.reconsider_all()
+
+    def reconsider_all(self) -> None:
         for worker_id in self._workers:
             self._reconsider(worker_id)
 

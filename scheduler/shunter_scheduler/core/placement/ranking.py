@@ -1,16 +1,25 @@
 """One shape's verdicts, and the groups that can take it, best first."""
 
 from collections.abc import Hashable
-from heapq import heapify, heappop, heappush, heapreplace
+from dataclasses import dataclass
+from heapq import heappop, heappush, heapreplace
 
 from shunter_scheduler.core.cluster.room import Cards
-from shunter_scheduler.core.cluster.workers import Worker
 from shunter_scheduler.core.placement.judge import Costs, Judge, Offer, Standing
-from shunter_scheduler.core.placement.likeness import Group, Kind
-from shunter_scheduler.core.placement.rules.rule import Fit
+from shunter_scheduler.core.placement.likeness import Group, Kind, Likeness
 
 # Wishes, fit, the first member's order, and a number that keeps groups from being compared.
 Entry = tuple[Costs, Costs, str, int, Cards, Group]
+UNLISTED = chr(0x10FFFF)  # after every order: the entry is remembered, but is in no lane
+
+
+@dataclass(slots=True)
+class Stats:
+    hits: int = 0  # decisions for which every verdict was known
+    misses: int = 0  # decisions that had to work some out
+    judged: int = 0  # verdicts worked out
+    invalidations: int = 0
+    discarded_writes: int = 0  # verdicts that an invalidation overtook
 
 
 class Ranking:
@@ -20,70 +29,126 @@ class Ranking:
     gaining a first member, is news, and gets a new entry.
     """
 
-    __slots__ = ("_entries", "_lane_labels", "_lanes", "fits", "judge", "news", "size", "standings")
+    __slots__ = (
+        "_entries",
+        "_lane_labels",
+        "_lanes",
+        "_standings",
+        "_stats",
+        "charged",
+        "is_new",
+        "judge",
+        "news",
+        "size",
+    )
 
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: Judge, stats: Stats) -> None:
         self.judge = judge
-        self.standings: dict[Kind, Standing] = {}
-        self.fits: dict[Group, Fit | None] = {}  # None: no room
-        self.news = 0  # it has seen the groups up to here
-        self.size = 0  # what the cache has charged it
+        self.news = 0  # it has read the groups up to here
+        self.is_new = True
+        self.size = 0  # at least the number of verdicts and entries that it holds
+        self.charged = 0  # the size that the cache last saw
+        self._stats = stats
+        self._standings: dict[Kind, Standing] = {}
+        self._entries: dict[Group, Entry] = {}  # the one that counts, of a group's entries
         # Live scores are equal within a lane, so only the best of each lane needs asking.
         self._lanes: dict[Hashable, list[Entry]] = {}
         self._lane_labels = [
             label for rule in judge.live_scores for label, _ in rule.labels(judge.shape)
         ]
-        self._entries: dict[Group, Entry] = {}  # the one that counts, of those in a lane
 
-    def add(self, group: Group, wishes: Costs, fit: Fit) -> None:
-        worker = group.members[0]
-        current = self._entries.get(group)
-        if current and current[2] <= worker.order:
-            return
-        entry = self._entries[group] = (wishes, fit[0], worker.order, group.news, fit[1], group)
-        key = self._lane_of(worker) if self._lane_labels else None
-        if (lane := self._lanes.get(key)) is None:
-            lane = self._lanes[key] = []
-        heappush(lane, entry)
-        if current and len(lane) > 2 * len(self._entries):
-            lane[:] = [entry for entry in lane if self._entries.get(entry[5]) is entry]
-            heapify(lane)
+    def standing(self, group: Group) -> Standing:
+        if standing := self._standings.get(group.kind):
+            return standing
+        stats = self._stats
+        invalidations = stats.invalidations
+        standing = self.judge.standing(group.members[0])
+        stats.judged += 1
+        if stats.invalidations == invalidations:
+            self._standings[group.kind] = standing
+            self.size += 1
+        else:
+            stats.discarded_writes += 1
+        return standing
+
+    def read_news(self, likeness: Likeness) -> bool:
+        """False if an invalidation overtook it, so that it has to read again."""
+        stats, standings, entries, seen = self._stats, self._standings, self._entries, self.news
+        judge_fit, invalidations = self.judge.fit, stats.invalidations
+        cpu, memory = self.judge.shape.size[:2]
+        for group in reversed(likeness.groups):
+            if group.news <= seen:
+                break
+            # Most news is of workers that are nearly full, and this is quicker than any look-up.
+            room = group.room
+            if room.cpu_milli < cpu or room.memory_bytes < memory:
+                continue
+            rejection, wishes = standings.get(group.kind) or self.standing(group)
+            if stats.invalidations != invalidations:
+                return False
+            if rejection:
+                continue
+            worker = group.members[0]
+            if known := entries.get(group):
+                if known[2] <= worker.order:
+                    continue
+                cost, cards = known[1], known[4]
+            else:
+                fit = judge_fit(worker, room)
+                if stats.invalidations != invalidations:
+                    stats.discarded_writes += 1
+                    return False
+                if fit is None:
+                    continue
+                cost, cards = fit
+                stats.judged += 1
+            entry = entries[group] = (wishes, cost, worker.order, group.news, cards, group)
+            heappush(self._lane_of(group), entry)
+            self.size += known is None or known[2] != UNLISTED
+        self.news = likeness.news
+        return True
 
     def best(self) -> Offer | None:
         best = None
         for lane in self._lanes.values():
             if offer := self._first_of(lane):
-                if self._lane_labels:
+                if self.judge.live_scores:
                     offer = Offer(offer.wishes + self.judge.live_wishes(offer.worker), *offer[1:])
                 if best is None or offer < best:
                     best = offer
         return best
 
-    def drop_fits(self) -> None:
-        self.fits.clear()
-        self._clear_lanes()
-
-    def drop_empty_groups(self) -> None:
-        self.fits = {group: fit for group, fit in self.fits.items() if group.members}
-        self.standings = {kind: s for kind, s in self.standings.items() if kind.groups}
-        self._clear_lanes()
-
-    def _clear_lanes(self) -> None:
-        self._lanes.clear()
+    def drop(self, *, standings_too: bool) -> None:
+        if standings_too:
+            self._standings.clear()
         self._entries.clear()
-        self.news = 0
+        self._lanes.clear()
+        self.news, self.size = 0, len(self._standings)
 
-    def _lane_of(self, worker: Worker) -> Hashable:
-        return tuple([worker.info.labels.get(label) for label in self._lane_labels])
+    def tidy(self) -> None:
+        """Drop what is about groups that have emptied."""
+        self._standings = {kind: s for kind, s in self._standings.items() if kind.groups}
+        self._entries = {group: e for group, e in self._entries.items() if group.members}
+        self._lanes.clear()
+        for group, entry in self._entries.items():
+            if entry[2] != UNLISTED:
+                heappush(self._lane_of(group), entry)
+        self.size = len(self._standings) + len(self._entries)
+
+    def _lane_of(self, group: Group) -> list[Entry]:
+        key = None
+        if self._lane_labels:
+            key = tuple(map(group.members[0].info.labels.get, self._lane_labels))
+        return self._lanes.get(key) or self._lanes.setdefault(key, [])
 
     def _first_of(self, lane: list[Entry]) -> Offer | None:
         while lane:
             wishes, fit, order, news, cards, group = entry = lane[0]
-            if self._entries.get(group) is not entry:
+            if self._entries[group] is not entry:
                 heappop(lane)
             elif not group.members:
                 heappop(lane)
-                del self._entries[group]
+                self._entries[group] = (wishes, fit, UNLISTED, news, cards, group)
             elif (worker := group.members[0]).order != order:
                 entry = self._entries[group] = (wishes, fit, worker.order, news, cards, group)
                 heapreplace(lane, entry)

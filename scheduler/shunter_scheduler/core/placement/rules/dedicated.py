@@ -9,7 +9,7 @@ from shunter_scheduler.core.placement.rules.rule import Filter
 
 
 def unasked_dedication(require: LabelChoices, info: WorkerInfo) -> str:
-    for label, value in sorted(info.dedicated.items()):
+    for label, value in sorted(info.dedicated.items()) if info.dedicated else ():
         if value not in dict(require).get(label, ()):
             return f"{label}={value}"
     return ""
@@ -22,6 +22,6 @@ class Dedicated(Filter):
         return tuple(sorted(worker.info.dedicated.items()))
 
     def reject(self, shape: Shape, worker: Worker, room: Room) -> str:
-        if worker.info.dedicated and (pair := unasked_dedication(shape.require, worker.info)):
+        if pair := unasked_dedication(shape.require, worker.info):
             return f"dedicated to {pair}"
         return ""
