@@ -25,13 +25,13 @@ SYSTEM = System(
     # Two solo workers are about twice as fast as one worker with a pool of two.
     workers=[
         python_module(
-            f"celery --app {__name__} worker --hostname {name} --pool solo --prefetch-multiplier 64 "
-            "--loglevel WARNING --without-gossip --without-mingle --without-heartbeat"
+            f"celery --app {__name__} worker --hostname {name} --pool solo --loglevel WARNING "
+            "--prefetch-multiplier 64 --without-gossip --without-mingle --without-heartbeat"
         )
         for name in ("first", "second")
     ],
     submit=noop.delay,
     submit_in_bulk=_send_with_one_producer,
-    bulk_count=2_500,
+    bulk_count=3_000,
     single_count=2_000,
 )

@@ -32,9 +32,9 @@ def _send_pipelined(numbers: range) -> None:
 
 SYSTEM = System(
     workers=[python_module(f"dramatiq {__name__} --processes 2 --threads 1")],
-    env={"dramatiq_queue_prefetch": "1000", "dramatiq_worker_timeout": "10"},
+    env={"dramatiq_queue_prefetch": "5000", "dramatiq_worker_timeout": "10"},
     submit=noop.send,
     submit_in_bulk=_send_pipelined,
-    bulk_count=12_000,
-    single_count=6_000,
+    bulk_count=15_000,
+    single_count=4_000,
 )

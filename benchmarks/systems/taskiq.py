@@ -2,6 +2,7 @@
 
 import asyncio
 
+import uvloop
 from taskiq_redis import RedisStreamBroker
 
 from benchmarks import tally
@@ -9,7 +10,7 @@ from benchmarks.systems import System, python_module, redis_url
 
 CONCURRENT_SENDS = 50
 
-# By default the group starts at the stream's end, and would skip a backlog.
+# By default the group starts at the stream's end, and would skip a backlog. The rest is for speed.
 broker = RedisStreamBroker(
     redis_url(), consumer_id="0", socket_timeout=None, protocol=2, xread_count=1000
 )
@@ -28,17 +29,17 @@ async def _send_concurrently(numbers: range) -> None:
     await asyncio.gather(*(send(numbers[n::CONCURRENT_SENDS]) for n in range(CONCURRENT_SENDS)))
 
 
-_producer = asyncio.Runner()
+_producer = asyncio.Runner(loop_factory=uvloop.new_event_loop)
 
 SYSTEM = System(
     workers=[
         python_module(
             f"taskiq worker {__name__}:broker --workers 2 --log-level WARNING "
-            "--ack-type when_executed --max-async-tasks 100 --max-prefetch 100"
+            "--ack-type when_executed --max-async-tasks 20 --max-prefetch 1000 --no-parse"
         )
     ],
     submit=lambda number: _producer.get_loop().run_until_complete(noop.kiq(number)),
     submit_in_bulk=lambda numbers: _producer.run(_send_concurrently(numbers)),
     bulk_count=12_000,
-    single_count=6_000,
+    single_count=4_000,
 )
