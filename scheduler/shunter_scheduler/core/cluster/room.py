@@ -53,6 +53,12 @@ class Room(NamedTuple):
             tuple((name, max(count, 0)) for name, count in self.resources),
         )
 
+    def most_gpu_milli(self) -> int:
+        """The largest `gpu` that fits: all the whole cards, or else the most of one."""
+        if not self.card_milli:
+            return 0
+        return self.card_milli.count(MILLI_PER_CARD) * MILLI_PER_CARD or max(0, *self.card_milli)
+
     def count_of(self, resource: str) -> int:
         return next((count for name, count in self.resources if name == resource), 0)
 

@@ -26,11 +26,18 @@ MOST_NEW_SHAPES_IN_A_ROW = 8  # after that, a shape is ranked only when it comes
 class Uncached:
     """Judges every worker every time: the reference that the cache must agree with."""
 
-    def __init__(self, cluster: Cluster, rules: Sequence[Rule], policy: Policy) -> None:
+    def __init__(
+        self, cluster: Cluster, changes: Changes, rules: Sequence[Rule], policy: Policy
+    ) -> None:
         self.stats = Stats()
+        self._changes = changes
         self._workers = cluster.workers
         self._rules = rules
         self._policy = policy
+
+    def catch_up(self) -> None:
+        self._changes.changed.clear()
+        self._changes.redefined.clear()
 
     def judge(self, shape: Shape) -> Judge:
         return Judge(shape, self._rules, self._policy)
@@ -52,12 +59,13 @@ class EquivalenceCache(Uncached):
     def __init__(
         self, cluster: Cluster, changes: Changes, rules: Sequence[Rule], policy: Policy
     ) -> None:
-        super().__init__(cluster, rules, policy)
-        self._changed = changes.changed
+        super().__init__(cluster, changes, rules, policy)
         self._likeness = Likeness(cluster, changes, [*rules, policy])
         self._rankings: OrderedDict[Shape, Ranking] = OrderedDict()  # the least recently used first
         self._new_in_a_row = 0
-        self.size = 0  # in verdicts
+
+    def catch_up(self) -> None:
+        self._likeness.catch_up()
 
     def judge(self, shape: Shape) -> Judge:
         return self._ranking(shape).judge
@@ -68,15 +76,15 @@ class EquivalenceCache(Uncached):
         self._new_in_a_row = self._new_in_a_row + 1 if ranking.is_new else 0
         ranking.is_new, judged = False, stats.judged
         while True:
-            if self._changed:
+            if self._changes.changed:
                 likeness.catch_up()
             for worker in leaving_out:
                 likeness.leave_out(worker.info.id)
             if self._new_in_a_row > MOST_NEW_SHAPES_IN_A_ROW:
                 stats.misses += 1
                 stats.judged += len(likeness.groups)
-                return judge.best_of([group.members[0] for group in likeness.groups])
-            if ranking.news == likeness.news or ranking.read_news(likeness):
+                return judge.best_of([group.members[0] for group in likeness.groups.values()])
+            if ranking.news == likeness.news or ranking.read_news():
                 break
         if judged == stats.judged:
             stats.hits += 1
@@ -90,7 +98,7 @@ class EquivalenceCache(Uncached):
         ranking = self._ranking(judge.shape)
         self._likeness.catch_up()
         found: list[tuple[Standing, Sequence[Worker]]] = [
-            (ranking.standing(group), group.members) for group in self._likeness.groups
+            (ranking.standing(group), group.members) for group in self._likeness.groups.values()
         ]
         self._charge(ranking)
         return found
@@ -110,7 +118,7 @@ class EquivalenceCache(Uncached):
                     ranking.drop(standings_too=not only_fits)
                     self._likeness.tell_apart(used.labels(shape))
             ranking.charged = ranking.size
-        self.size = sum(ranking.size for ranking in self._rankings.values())
+        self.stats.size = sum(ranking.size for ranking in self._rankings.values())
 
     def _ranking(self, shape: Shape) -> Ranking:
         if ranking := self._rankings.get(shape):
@@ -119,8 +127,8 @@ class EquivalenceCache(Uncached):
         if self._likeness.labels_asked > MOST_LABELS_ASKED:
             self._likeness.start_over()
             self._rankings.clear()
-            self.size = 0
-        ranking = self._rankings[shape] = Ranking(super().judge(shape), self.stats)
+            self.stats.size = 0
+        ranking = self._rankings[shape] = Ranking(super().judge(shape), self._likeness, self.stats)
         for rule in ranking.judge.rules:
             self._likeness.tell_apart(rule.labels(shape))
         self._charge(ranking)
@@ -129,9 +137,9 @@ class EquivalenceCache(Uncached):
     def _charge(self, ranking: Ranking) -> None:
         if ranking.size > 4 * len(self._likeness.groups) + SPARE_GROUPS:
             ranking.tidy()
-        self.size += ranking.size - ranking.charged
+        self.stats.size += ranking.size - ranking.charged
         ranking.charged = ranking.size
-        while self.size > MOST_VERDICTS or len(self._rankings) > MOST_SHAPES:
+        while self.stats.size > MOST_VERDICTS or len(self._rankings) > MOST_SHAPES:
             if len(self._rankings) == 1:
                 break
-            self.size -= self._rankings.popitem(last=False)[1].charged
+            self.stats.size -= self._rankings.popitem(last=False)[1].charged

@@ -68,10 +68,11 @@ class Judge:
 
     def fit(self, worker: Worker, room: Room) -> Fit | None:
         """For a worker in good standing."""
+        shape = self.shape
         for rule in self._room_filters:
-            if rule.reject(self.shape, worker, room):
+            if rule.reject(shape, worker, room):
                 return None
-        return self.policy.fit(self.shape, worker, room)
+        return self.policy.fit(shape, worker, room)
 
     def live_wishes(self, worker: Worker) -> Costs:
         return tuple([rule.cost(self.shape, worker) for rule in self.live_scores])
@@ -80,7 +81,7 @@ class Judge:
         for rule in self._room_filters:
             if rule.reject(self.shape, worker, room):
                 return False
-        return not any(rule.reject(self.shape, worker, room) for rule in self._standing_filters)
+        return self.standing(worker).rejection is None
 
     def offer(self, worker: Worker, room: Room) -> Offer | None:
         rejection, wishes = self.standing(worker)

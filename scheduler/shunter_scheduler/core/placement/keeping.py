@@ -8,6 +8,8 @@ from shunter_scheduler.core.cluster.room import Cards, card_share
 from shunter_scheduler.core.cluster.workers import Cluster, Worker
 from shunter_scheduler.core.placement.judge import Costs, Judge
 
+MOST_PASSED_OVER = 256
+
 
 class Keeping:
     """A worker is kept for one shape at a time: two could each wait for the other's room."""
@@ -15,6 +17,8 @@ class Keeping:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.holds: dict[Shape, Hold] = {}
+        # Remembering only the last would go back and forth between two that never empty.
+        self.passed_over: dict[Shape, list[str]] = {}
 
     def worker_for(self, shape: Shape) -> Worker | None:
         hold = self.holds.get(shape)
@@ -24,11 +28,15 @@ class Keeping:
 
     def start(self, shape: Shape, able: Iterable[tuple[Costs, Worker]], other_than: str) -> None:
         """Keep the worker that is nearest to ready, of those able, given with their wishes."""
+        passed = [i for i in self.passed_over.get(shape, ()) if i != other_than]
+        if other_than:
+            passed = self.passed_over[shape] = [*passed, other_than][-MOST_PASSED_OVER:]
+        turns = {worker_id: turn for turn, worker_id in enumerate(passed, 1)}
 
         def distance(candidate: tuple[Costs, Worker]) -> tuple[object, ...]:
             wishes, worker = candidate
             left = tasks_in_the_way(worker, shape.size, _nearest_cards(worker, shape.size))
-            return worker.info.id == other_than, left, wishes, len(worker.holds), worker.order
+            return turns.get(worker.info.id, 0), left, wishes, len(worker.holds), worker.order
 
         if nearest := min((pair for pair in able if not pair[1].kept), key=distance, default=None):
             worker_id, cards = nearest[1].info.id, _nearest_cards(nearest[1], shape.size)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Hashable, Sequence
+from itertools import count
 from operator import attrgetter
 
 from shunter_protocol.shape import LabelChoices
@@ -23,13 +24,26 @@ class Kind:
 
 
 class Group:
-    """The workers of one kind with equal room. Compared by identity."""
+    """The workers of one kind with equal room."""
 
-    __slots__ = ("kind", "members", "news", "room")
+    __slots__ = (
+        "cpu_milli",
+        "gpu_milli",
+        "kind",
+        "members",
+        "memory_bytes",
+        "news",
+        "number",
+        "room",
+    )
 
-    def __init__(self, kind: Kind, room: Room) -> None:
+    def __init__(self, number: int, kind: Kind, room: Room) -> None:
+        self.number = number
         self.kind = kind
         self.room = room
+        # No size that asks for more than one of these can fit.
+        self.cpu_milli, self.memory_bytes = room[:2]
+        self.gpu_milli = room.most_gpu_milli()
         self.members: list[Worker] = []  # the first wins ties
         self.news = 0  # when it last got a better first member
 
@@ -40,9 +54,10 @@ class Likeness:
         self._changes = changes
         self._rules = rules
         self.news = 0
-        self.groups: dict[Group, None] = {}  # those with members, the latest news last
+        self.groups: dict[int, Group] = {}  # those with members, by number; the latest news last
         self._kinds: dict[Hashable, Kind] = {}
         self._group_count = 0
+        self._numbers = count()
         self._seats: dict[str, tuple[Worker, Group]] = {}
         # Every worker has a label of its own, so only those that some shape asks about count.
         self._asked: dict[tuple[str, str | None], None] = {}
@@ -96,7 +111,7 @@ class Likeness:
             kind = seat[1].kind if seat and worker_id not in redefined else self._kind_of(worker)
             group = kind.groups.get(worker.room)
             if group is None:
-                group = kind.groups[worker.room] = Group(kind, worker.room)
+                group = kind.groups[worker.room] = Group(next(self._numbers), kind, worker.room)
                 self._group_count += 1
             if seat:
                 if seat[1] is group and seat[0] is worker:
@@ -130,9 +145,9 @@ class Likeness:
             members.insert(bisect_left(members, worker.order, key=_order_of), worker)
             return
         if members:
-            del self.groups[group]
+            del self.groups[group.number]
         members.insert(0, worker)
-        self.groups[group] = None
+        self.groups[group.number] = group
         group.news = self.news = self.news + 1
 
     def _leave(self, worker: Worker, group: Group) -> None:
@@ -141,7 +156,7 @@ class Likeness:
             0 if members[0] is worker else bisect_left(members, worker.order, key=_order_of)
         ]
         if not members:
-            del self.groups[group]
+            del self.groups[group.number]
 
     def _drop_empty_groups(self) -> None:
         for kind in self._kinds.values():

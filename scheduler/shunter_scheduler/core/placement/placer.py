@@ -12,6 +12,7 @@ from shunter_scheduler.core.placement.judge import Judge, Offer
 from shunter_scheduler.core.placement.keeping import Keeping
 from shunter_scheduler.core.placement.rules import POLICIES, standard_rules
 from shunter_scheduler.core.placement.rules.rule import Rule
+from shunter_scheduler.core.placement.sleepers import Sleepers
 
 LONGEST_WHY_BYTES = 60  # Redis stores a hash compactly only while its values are short
 
@@ -34,15 +35,11 @@ class Placer:
         self._changes = cluster.watch()
         self._policy = POLICIES[policy]()
         rules = [*standard_rules(cluster), *extra_rules]
-        self._verdicts = (
-            EquivalenceCache(cluster, self._changes, rules, self._policy)
-            if cache
-            else Uncached(cluster, rules, self._policy)
-        )
-        self._cached = cache
+        verdicts = EquivalenceCache if cache else Uncached
+        self._verdicts = verdicts(cluster, self._changes, rules, self._policy)
         self._keeping = Keeping(cluster)
         self._kept_checked_at = -1
-        self._asleep: dict[Shape, Judge] = {}
+        self._sleepers = Sleepers()
         self.stats = self._verdicts.stats
 
     def place(self, shape: Shape, *, avoid: str = "", favour: str = "") -> Placement | None:
@@ -52,9 +49,12 @@ class Placer:
         """
         placement = self.peek(shape, avoid=avoid, favour=favour)
         if placement is None:
-            self._asleep[shape] = self._verdicts.judge(shape)
-        elif self._asleep:
-            self._asleep.pop(shape, None)
+            self._sleepers.add(self._verdicts.judge(shape))
+            return None
+        if self._sleepers.shapes:
+            self._sleepers.remove(shape)
+        if self._keeping.passed_over:
+            self._keeping.passed_over.pop(shape, None)
         return placement
 
     def peek(self, shape: Shape, *, avoid: str = "", favour: str = "") -> Placement | None:
@@ -76,22 +76,12 @@ class Placer:
         """The sleeping shapes that now fit somewhere, in the order that they fell asleep."""
         if self._keeping.holds:
             self._check_kept()
-        if not self._cached:
-            self._changes.changed.clear()
-            self._changes.redefined.clear()
+        if self._changes.redefined:
+            self._verdicts.catch_up()  # or workers that come and go pile up while nothing is placed
         if not (gained := self._changes.gained):
             return []
-        woken = []
-        if self._asleep:
-            workers = [self._cluster.workers[worker_id] for worker_id in gained]
-            for shape, judge in self._asleep.items():
-                for worker in workers:
-                    is_own = worker.kept and worker.kept[0].shape == shape
-                    if judge.accepts(worker, worker.free if is_own else worker.room):
-                        woken.append(shape)
-                        break
-            for shape in woken:
-                del self._asleep[shape]
+        workers = map(self._cluster.workers.__getitem__, gained)
+        woken = self._sleepers.wake(workers) if self._sleepers.shapes else []
         gained.clear()
         return woken
 
@@ -102,9 +92,10 @@ class Placer:
 
     def forget(self, shape: Shape) -> None:
         """No task of this shape waits: it no longer sleeps or has a worker kept for it."""
-        self._asleep.pop(shape, None)
-        if self._keeping.holds:
+        self._sleepers.remove(shape)
+        if self._keeping.holds or self._keeping.passed_over:
             self._keeping.stop(shape)
+            self._keeping.passed_over.pop(shape, None)
 
     def invalidate(self, *, worker: str | None = None, rule: str | None = None) -> None:
         """Something outside the cluster that a rule reads has changed, for one worker id or all."""
@@ -114,7 +105,11 @@ class Placer:
         self._changes.gained.update({i: None for i in ids if i in self._cluster.workers})
 
     def keep_for(self, shape: Shape, *, other_than: str = "") -> str | None:
-        """Keep a worker for the shape, unless one is already. `other_than` is the last resort."""
+        """Keep a worker for the shape, unless one is already, and give its id.
+
+        `other_than` is the id of one that took too long. Until the shape is placed, that worker
+        comes after all others.
+        """
         if (kept := self.kept_worker(shape)) and kept != other_than:
             return kept
         self._keeping.stop(shape)

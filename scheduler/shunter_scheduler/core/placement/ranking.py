@@ -8,8 +8,9 @@ from shunter_scheduler.core.cluster.room import Cards
 from shunter_scheduler.core.placement.judge import Costs, Judge, Offer, Standing
 from shunter_scheduler.core.placement.likeness import Group, Kind, Likeness
 
-# Wishes, fit, the first member's order, and a number that keeps groups from being compared.
-Entry = tuple[Costs, Costs, str, int, Cards, Group]
+# Wishes, fit, the first member's order, cards, and the group's number. With only plain values in
+# them, the garbage collector stops visiting entries, which had been a fifth of the time.
+Entry = tuple[Costs, Costs, str, Cards, int]
 UNLISTED = chr(0x10FFFF)  # after every order: the entry is remembered, but is in no lane
 
 
@@ -18,6 +19,7 @@ class Stats:
     hits: int = 0  # decisions for which every verdict was known
     misses: int = 0  # decisions that had to work some out
     judged: int = 0  # verdicts worked out
+    size: int = 0  # verdicts held
     invalidations: int = 0
     discarded_writes: int = 0  # verdicts that an invalidation overtook
 
@@ -33,6 +35,7 @@ class Ranking:
         "_entries",
         "_lane_labels",
         "_lanes",
+        "_likeness",
         "_standings",
         "_stats",
         "charged",
@@ -42,15 +45,16 @@ class Ranking:
         "size",
     )
 
-    def __init__(self, judge: Judge, stats: Stats) -> None:
+    def __init__(self, judge: Judge, likeness: Likeness, stats: Stats) -> None:
         self.judge = judge
         self.news = 0  # it has read the groups up to here
         self.is_new = True
         self.size = 0  # at least the number of verdicts and entries that it holds
         self.charged = 0  # the size that the cache last saw
+        self._likeness = likeness
         self._stats = stats
         self._standings: dict[Kind, Standing] = {}
-        self._entries: dict[Group, Entry] = {}  # the one that counts, of a group's entries
+        self._entries: dict[int, Entry] = {}  # the one that counts, of a group's entries
         # Live scores are equal within a lane, so only the best of each lane needs asking.
         self._lanes: dict[Hashable, list[Entry]] = {}
         self._lane_labels = [
@@ -71,30 +75,31 @@ class Ranking:
             stats.discarded_writes += 1
         return standing
 
-    def read_news(self, likeness: Likeness) -> bool:
+    def read_news(self) -> bool:
         """False if an invalidation overtook it, so that it has to read again."""
         stats, standings, entries, seen = self._stats, self._standings, self._entries, self.news
         judge_fit, invalidations = self.judge.fit, stats.invalidations
-        cpu, memory = self.judge.shape.size[:2]
-        for group in reversed(likeness.groups):
+        cpu, memory, gpu, _, _ = self.judge.shape.size
+        only_lane = None if self._lane_labels else self._lanes.setdefault((), [])
+        for group in reversed(self._likeness.groups.values()):
             if group.news <= seen:
                 break
             # Most news is of workers that are nearly full, and this is quicker than any look-up.
-            room = group.room
-            if room.cpu_milli < cpu or room.memory_bytes < memory:
+            if group.gpu_milli < gpu or group.cpu_milli < cpu or group.memory_bytes < memory:
                 continue
-            rejection, wishes = standings.get(group.kind) or self.standing(group)
-            if stats.invalidations != invalidations:
-                return False
-            if rejection:
+            if (standing := standings.get(group.kind)) is None:
+                standing = self.standing(group)
+                if stats.invalidations != invalidations:
+                    return False
+            if standing.rejection:
                 continue
             worker = group.members[0]
-            if known := entries.get(group):
+            if known := entries.get(group.number):
                 if known[2] <= worker.order:
                     continue
-                cost, cards = known[1], known[4]
+                cost, cards = known[1], known[3]
             else:
-                fit = judge_fit(worker, room)
+                fit = judge_fit(worker, group.room)
                 if stats.invalidations != invalidations:
                     stats.discarded_writes += 1
                     return False
@@ -102,10 +107,16 @@ class Ranking:
                     continue
                 cost, cards = fit
                 stats.judged += 1
-            entry = entries[group] = (wishes, cost, worker.order, group.news, cards, group)
-            heappush(self._lane_of(group), entry)
+            entry = entries[group.number] = (
+                standing.wishes,
+                cost,
+                worker.order,
+                cards,
+                group.number,
+            )
+            heappush(self._lane_of(group) if only_lane is None else only_lane, entry)
             self.size += known is None or known[2] != UNLISTED
-        self.news = likeness.news
+        self.news = self._likeness.news
         return True
 
     def best(self) -> Offer | None:
@@ -128,29 +139,28 @@ class Ranking:
     def tidy(self) -> None:
         """Drop what is about groups that have emptied."""
         self._standings = {kind: s for kind, s in self._standings.items() if kind.groups}
-        self._entries = {group: e for group, e in self._entries.items() if group.members}
+        groups = self._likeness.groups
+        self._entries = {n: entry for n, entry in self._entries.items() if n in groups}
         self._lanes.clear()
-        for group, entry in self._entries.items():
+        for number, entry in self._entries.items():
             if entry[2] != UNLISTED:
-                heappush(self._lane_of(group), entry)
+                heappush(self._lane_of(groups[number]), entry)
         self.size = len(self._standings) + len(self._entries)
 
     def _lane_of(self, group: Group) -> list[Entry]:
-        key = None
-        if self._lane_labels:
-            key = tuple(map(group.members[0].info.labels.get, self._lane_labels))
-        return self._lanes.get(key) or self._lanes.setdefault(key, [])
+        values = tuple(map(group.members[0].info.labels.get, self._lane_labels))
+        return self._lanes.setdefault(values, [])
 
     def _first_of(self, lane: list[Entry]) -> Offer | None:
         while lane:
-            wishes, fit, order, news, cards, group = entry = lane[0]
-            if self._entries[group] is not entry:
+            wishes, fit, order, cards, number = entry = lane[0]
+            if self._entries[number] is not entry:
                 heappop(lane)
-            elif not group.members:
+            elif (group := self._likeness.groups.get(number)) is None:
                 heappop(lane)
-                self._entries[group] = (wishes, fit, UNLISTED, news, cards, group)
+                self._entries[number] = (wishes, fit, UNLISTED, cards, number)
             elif (worker := group.members[0]).order != order:
-                entry = self._entries[group] = (wishes, fit, worker.order, news, cards, group)
+                entry = self._entries[number] = (wishes, fit, worker.order, cards, number)
                 heapreplace(lane, entry)
             else:
                 return Offer(wishes, fit, order, cards, worker)

@@ -16,118 +16,106 @@ count of bits gives the answer.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, count
 from operator import or_
 
 from shunter_protocol.shape import MILLI_PER_CARD, Size
 from shunter_scheduler.core.cluster.room import Cards, Room, card_share
+
+MOST_CHOICES_REMEMBERED = 32
+
+Piece = tuple[int, int]  # milli-GPUs, of part of one card or of all the whole ones, and who fits
+Choice = tuple[Cards, tuple[Piece, ...]]  # cards to take, and what that leaves
 
 
 class Demand:
     """The part of the sample that one worker is allowed to run, indexed by resource."""
 
     def __init__(self, sizes: Sequence[tuple[Size, int]]) -> None:
-        starts = accumulate((count for _, count in sizes), initial=0)
+        starts = accumulate((n for _, n in sizes), initial=0)
         bits = [(size, ((1 << n) - 1) << at) for (size, n), at in zip(sizes, starts, strict=False)]
-        self.cpu_steps, self.by_cpu = _index((s.cpu_milli, b) for s, b in bits)
-        self.memory_steps, self.by_memory = _index((s.memory_bytes, b) for s, b in bits)
-        self.gpu_steps, self.by_gpu = _index((s.gpu_milli or 1, b) for s, b in bits)
-        self.bytes_steps, self.by_bytes = _index((s.gpu_memory_bytes, b) for s, b in bits)
-        computing = [(size, count) for size, count in sizes if size.gpu_milli]
-        self._cpu = _appetites((s.cpu_milli / s.gpu_milli, n) for s, n in computing)
-        self._memory = _appetites((s.memory_bytes / s.gpu_milli, n) for s, n in computing)
+        computing = [(size, n) for size, n in sizes if size.gpu_milli]
+        self.cpu = (
+            *_index((s.cpu_milli, who) for s, who in bits),
+            *_appetites((s.cpu_milli / s.gpu_milli, n) for s, n in computing),
+        )
+        self.memory = (
+            *_index((s.memory_bytes, who) for s, who in bits),
+            *_appetites((s.memory_bytes / s.gpu_milli, n) for s, n in computing),
+        )
+        self._gpu_steps, self._by_gpu = _index((s.gpu_milli or 1, who) for s, who in bits)
+        self._bytes_steps, self._by_bytes = _index((s.gpu_memory_bytes, who) for s, who in bits)
 
-    def fitting_cards(self, gpu_milli: int, memory_bytes: int) -> int:
-        by_gpu = self.by_gpu[bisect_right(self.gpu_steps, gpu_milli)]
-        return by_gpu & self.by_bytes[bisect_right(self.bytes_steps, memory_bytes)]
-
-    def beside_cards(self, cpu: int, memory: int, gpu: int) -> tuple[int, float]:
-        """Who fits in this CPU and memory, and how much of `gpu` those two would feed."""
-        if gpu <= 0:
-            return 0, 0
-        steps, sated, yields = self._cpu
-        step = bisect_right(steps, cpu / gpu)
-        fed = gpu * sated[step] + cpu * yields[step]
-        steps, sated, yields = self._memory
-        step = bisect_right(steps, memory / gpu)
-        fed += gpu * sated[step] + memory * yields[step]
-        by_cpu = self.by_cpu[bisect_right(self.cpu_steps, cpu)]
-        return by_cpu & self.by_memory[bisect_right(self.memory_steps, memory)], fed
+    def who_fits(self, gpu_milli: int, gpu_memory_bytes: int) -> int:
+        by_gpu = self._by_gpu[bisect_right(self._gpu_steps, gpu_milli)]
+        return by_gpu & self._by_bytes[bisect_right(self._bytes_steps, gpu_memory_bytes)]
 
 
-class Survey:
-    """One room with free GPU, prepared for asking what each shape would cost it."""
-
-    __slots__ = ("_bytes", "_demand", "_parts", "_usable", "_who_whole", "_whole", "gpu", "room")
+class CardState:
+    """What is free on a worker's cards. Workers share one, however their CPUs and memory differ."""
 
     def __init__(self, demand: Demand, room: Room, card_bytes: tuple[int, ...]) -> None:
-        self.room = room
-        self.gpu = 0
-        self._demand = demand
-        self._bytes = card_bytes
-        self._whole: list[int] = []  # the smallest first
-        self._parts: list[tuple[int, int, int, int, int]] = []  # of cards; the tightest first
-        cards = zip(room.card_milli, room.card_bytes, range(len(card_bytes)), strict=True)
-        for milli, memory, card in sorted(cards):
-            if milli == MILLI_PER_CARD:
-                self._whole.append(card)
-            elif milli > 0:
-                who = demand.fitting_cards(milli, memory)
-                self._parts.append((self._worth(card, milli, memory), who, milli, memory, card))
-            self.gpu += milli
-        largest = room.card_bytes[self._whole[-1]] if self._whole else 0
-        self._who_whole = demand.by_bytes[bisect_right(demand.bytes_steps, largest)]
-        self._usable = 0.0
-        self._usable = -self.loss(Size(cpu_milli=0))[0]
+        self.demand = demand
+        self.gpu = sum(room.card_milli)
+        self._card_bytes = card_bytes
+        self._free = sorted(zip(room.card_milli, room.card_bytes, count()))  # the tightest first
+        self._choices: dict[tuple[int, int], tuple[Choice, ...]] = {}
 
-    def loss(self, size: Size) -> tuple[float, Cards]:
-        """How much less would be usable with this size on its best cards, and those cards."""
+    def usable_after(self, size: Size, room: Room) -> tuple[float, Cards]:
+        """What stays usable of the room with this size on its best cards, and those cards."""
         cpu, memory, gpu, gpu_memory, _ = size
-        demand, room, whole = self._demand, self.room, len(self._whole)
-        able, left = demand.beside_cards(room[0] - cpu, room[1] - memory, self.gpu - gpu)
-        for part in self._parts:
-            left += part[0] * (able & part[1]).bit_count()
-        if not (gpu or gpu_memory):
-            return self._usable - left - self._on_whole(able, whole), ()
-        cards = self._whole
-        if gpu_memory:
-            cards = [card for card in cards if room.card_bytes[card] >= gpu_memory]
-        if gpu >= MILLI_PER_CARD:
-            count = gpu // MILLI_PER_CARD
-            left += self._on_whole(able, whole - count)
-            return self._usable - left, tuple(sorted(cards[:count]))
-        share, best, best_card = card_share(size), 0, -1
-        for worth, who, milli, free_bytes, card in self._parts:
-            if milli >= share and free_bytes >= gpu_memory:
-                change = self._on_part(able, card, milli - share, free_bytes - gpu_memory)
-                change -= worth * (able & who).bit_count()
-                if best_card < 0 or change > best:
-                    best, best_card = change, card
-        if best_card >= 0:
-            best += self._on_whole(able, whole)
-        if cards:
-            free_bytes = room.card_bytes[cards[0]] - gpu_memory
-            change = self._on_part(able, cards[0], MILLI_PER_CARD - share, free_bytes)
-            change += self._on_whole(able, whole - 1)
-            if best_card < 0 or change > best:
-                best, best_card = change, cards[0]
-        return self._usable - left - best, (best_card,)
+        choices = self._choices.get((gpu, gpu_memory)) or self._choices_for(size)
+        gpu_left = self.gpu - gpu
+        if gpu_left <= 0:
+            return 0, choices[0][0]
+        cpu, memory = room.cpu_milli - cpu, room.memory_bytes - memory
+        steps, fitting, appetites, sated, yields = self.demand.cpu
+        step = bisect_right(appetites, cpu / gpu_left)
+        fed = gpu_left * sated[step] + cpu * yields[step]
+        able = fitting[bisect_right(steps, cpu)]
+        steps, fitting, appetites, sated, yields = self.demand.memory
+        step = bisect_right(appetites, memory / gpu_left)
+        fed += gpu_left * sated[step] + memory * yields[step]
+        able &= fitting[bisect_right(steps, memory)]
+        most, best_cards = -1, choices[0][0]
+        for cards, pieces in choices:
+            startable = 0
+            for milli, who in pieces:
+                startable += milli * (able & who).bit_count()
+            if startable > most:
+                most, best_cards = startable, cards
+        return fed + most, best_cards
 
-    def _worth(self, card: int, milli: int, memory: int) -> int:
-        """A card is only as free as the scarcer of its compute and its memory."""
-        total = self._bytes[card]
-        return min(milli, MILLI_PER_CARD * memory // total) if total else milli
+    def _choices_for(self, size: Size) -> tuple[Choice, ...]:
+        share, memory, wanted = card_share(size), size.gpu_memory_bytes, size.card_count
+        able = [free for free in self._free if free[0] >= share and free[1] >= memory]
+        if wanted == 1:
+            unlike = {(m, b, self._card_bytes[card]): card for m, b, card in reversed(able)}
+            ways: list[Cards] = [(card,) for *_, card in able if card in unlike.values()]
+        else:
+            ways = [tuple(sorted(card for *_, card in able[:wanted]))]
+        if len(self._choices) >= MOST_CHOICES_REMEMBERED:
+            self._choices.clear()
+        choices = tuple([(cards, self._pieces_left(cards, share, memory)) for cards in ways])
+        self._choices[size.gpu_milli, memory] = choices
+        return choices
 
-    def _on_part(self, able: int, card: int, milli: int, memory: int) -> int:
-        who = able & self._demand.fitting_cards(milli, memory)
-        return self._worth(card, milli, memory) * who.bit_count() if who else 0
-
-    def _on_whole(self, able: int, count: int) -> int:
-        if not count:
-            return 0
-        milli, demand = count * MILLI_PER_CARD, self._demand
-        who = able & self._who_whole & demand.by_gpu[bisect_right(demand.gpu_steps, milli)]
-        return milli * who.bit_count()
+    def _pieces_left(self, taken: Cards, share: int, taken_bytes: int) -> tuple[Piece, ...]:
+        pieces, whole, largest = [], 0, 0
+        for milli, memory, card in self._free:
+            if card in taken:
+                milli, memory = milli - share, memory - taken_bytes
+            if milli == MILLI_PER_CARD:
+                whole, largest = whole + milli, memory
+            elif milli > 0 and (who := self.demand.who_fits(milli, memory)):
+                # A card is only as free as the scarcer of its compute and its memory.
+                total = self._card_bytes[card]
+                pieces.append(
+                    (min(milli, MILLI_PER_CARD * memory // total) if total else milli, who)
+                )
+        if whole:
+            pieces.append((whole, self.demand.who_fits(whole, largest)))
+        return tuple(pieces)
 
 
 def _index(needs: Iterable[tuple[int, int]]) -> tuple[list[int], list[int]]:
@@ -143,6 +131,6 @@ def _appetites(needs: Iterable[tuple[float, int]]) -> tuple[list[float], list[in
     tasks that get enough, and the milli-GPUs that one unit of it feeds, summed over the others.
     """
     ordered = sorted(needs)
-    sated = accumulate((count for _, count in ordered), initial=0)
+    sated = accumulate((n for _, n in ordered), initial=0)
     yields = accumulate((n / need if need else 0.0 for need, n in reversed(ordered)), initial=0.0)
     return [need for need, _ in ordered], list(sated), list(yields)[::-1]

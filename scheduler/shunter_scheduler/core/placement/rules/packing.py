@@ -1,29 +1,43 @@
-"""The packing policy: strand the least GPU for the mix seen so far, then fit tightest."""
+"""The packing policy: strand the least for the mix seen so far, then fit tightest."""
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
-from shunter_protocol.shape import LabelChoices, Shape, WorkerInfo
+from shunter_protocol.shape import LabelChoices, Shape, Size, WorkerInfo
 from shunter_scheduler.core.cluster.room import Room
 from shunter_scheduler.core.cluster.workers import Worker
-from shunter_scheduler.core.placement.mix import SAMPLE_SIZE, Mix
+from shunter_scheduler.core.placement.mix import HALF_LIFE_TASKS, SAMPLE_SIZE, GpuMix, MemoryMix
 from shunter_scheduler.core.placement.rules.dedicated import unasked_dedication
 from shunter_scheduler.core.placement.rules.require import unmet_label
 from shunter_scheduler.core.placement.rules.rule import Fit, Policy
-from shunter_scheduler.core.placement.usable import Demand, Survey
+from shunter_scheduler.core.placement.usable import CardState, Demand
 
 MOST_WORKERS_SURVEYED = 32_768
+MOST_CARD_STATES = 8192
 MOST_DEMANDS = 1024
+NOTHING = Size(cpu_milli=0)
+
+
+class Survey(NamedTuple):
+    """What every shape needs to know about one worker with one room."""
+
+    info: WorkerInfo
+    room: Room
+    cards: CardState
+    usable: float
 
 
 class Packing(Policy):
     name = "packing"
 
     def __init__(self) -> None:
-        self._mix = Mix()
+        self._mix = GpuMix()
+        self._memory_mix = MemoryMix()
         self._requires: list[LabelChoices] = []  # those of the sample
         self._labels: LabelChoices = ()
         self._demands: dict[tuple[bool, ...], Demand] = {}  # by which of those a worker meets
-        self._surveys: dict[str, tuple[WorkerInfo, Demand, Survey]] = {}  # each worker's latest
+        self._card_states: dict[Hashable, CardState] = {}
+        self._surveys: dict[str, Survey] = {}  # each worker's latest
 
     def labels(self, shape: Shape) -> LabelChoices:
         return self._labels
@@ -33,33 +47,64 @@ class Packing(Policy):
 
     def arrived(self, shape: Shape, count: int) -> bool:
         size = shape.size
-        if not (size.gpu_milli or size.gpu_memory_bytes):
+        if count <= 0:
             return False
+        count = min(count, HALF_LIFE_TASKS)  # one flood must not drown out all else for long
+        if not (size.gpu_milli or size.gpu_memory_bytes):
+            return size.memory_bytes > 0 and self._memory_mix.add(size, count)
         if not self._mix.add((size, shape.require), count):
             return False
         self._requires = sorted({require for _, require in self._mix.sample})
         self._labels = tuple(sorted({choice for require in self._requires for choice in require}))
         self._demands.clear()
+        self._card_states.clear()
         self._surveys.clear()
         return True
 
     def fit(self, shape: Shape, worker: Worker, room: Room) -> Fit:
         if not any(room.card_milli):
-            return (0, 0, room.cpu_milli, room.memory_bytes), ()
+            return (0, 0, self._skew(shape.size, room), room.cpu_milli, room.memory_bytes), ()
         info = worker.info
-        known = self._surveys.get(info.id)
-        if known is None or known[0] is not info or known[2].room != room:
-            if len(self._surveys) >= MOST_WORKERS_SURVEYED:
-                self._surveys.clear()
-            demand = known[1] if known and known[0] is info else self._demand_on(info)
-            known = self._surveys[info.id] = (info, demand, Survey(demand, room, info.cards))
-        survey = known[2]
-        loss, cards = survey.loss(shape.size)
-        # Whole milli-GPUs, so that the noise of floats does not break ties.
-        return (round(loss / SAMPLE_SIZE), survey.gpu, room.cpu_milli, room.memory_bytes), cards
+        survey = self._surveys.get(info.id)
+        if survey is None or survey.info is not info or survey.room != room:
+            survey = self._survey(info, room, survey)
+        _, _, state, usable = survey
+        left, cards = state.usable_after(shape.size, room)
+        # In whole milli-GPUs, so that the noise of floats does not break ties.
+        loss = (int(usable - left) + SAMPLE_SIZE // 2) // SAMPLE_SIZE
+        return (loss, state.gpu, 0, room.cpu_milli, room.memory_bytes), cards
 
     def praise(self, shape: Shape, worker: Worker) -> str:
-        return "strands the least gpu" if self._mix.sample and worker.info.cards else "tightest fit"
+        if self._mix.sample and any(worker.room.card_milli):
+            return "strands the least gpu"
+        if self._memory_mix.bytes_per_milli and shape.size.memory_bytes:
+            return "best fit for cpu and memory"
+        return "tightest fit"
+
+    def _skew(self, size: Size, room: Room) -> int:
+        """How much more CPU would be left without memory beside it, or memory without CPU.
+
+        Taking skew away earns nothing, or tasks would scatter over empty workers to collect it.
+        """
+        if not (size.memory_bytes and (ratio := self._memory_mix.bytes_per_milli)):
+            return 0
+        before = room.cpu_milli - int(room.memory_bytes / ratio)
+        after = before - size.cpu_milli + int(size.memory_bytes / ratio)
+        return max(abs(after) - abs(before), 0)
+
+    def _survey(self, info: WorkerInfo, room: Room, last: Survey | None) -> Survey:
+        if (
+            len(self._surveys) >= MOST_WORKERS_SURVEYED
+            or len(self._card_states) >= MOST_CARD_STATES
+        ):
+            self._surveys.clear()
+            self._card_states.clear()
+        demand = last.cards.demand if last and last.info is info else self._demand_on(info)
+        key = (demand, room.card_milli, room.card_bytes, info.cards)
+        if (state := self._card_states.get(key)) is None:
+            state = self._card_states[key] = CardState(demand, room, info.cards)
+        self._surveys[info.id] = Survey(info, room, state, state.usable_after(NOTHING, room)[0])
+        return self._surveys[info.id]
 
     def _demand_on(self, info: WorkerInfo) -> Demand:
         met = tuple([_allows(info, require) for require in self._requires])
