@@ -74,7 +74,7 @@ def _labels(name: str, value: object) -> LabelChoices:
     return tuple(sorted(choices))
 
 
-def _one_of(*allowed: str) -> Callable[[str, object], str]:
+def one_of(*allowed: str) -> Callable[[str, object], str]:
     def parse(name: str, value: object) -> str:
         if isinstance(value, str) and value in allowed:
             return value
@@ -108,14 +108,14 @@ KINDS = {
     "require": _Kind("require", _labels, _json),
     "prefer": _Kind("prefer", _labels, _json),
     "spread": _Kind("spread", check_name),
-    "priority": _Kind("priority", _one_of("high", "medium", "low")),
+    "priority": _Kind("priority", one_of("high", "medium", "low")),
     "group": _Kind("group", check_name),
     "delay": _duration("delay_ms"),
     "timeout": _Kind("timeout_ms", _timeout, units.format_duration),
     "retries": _Kind("retries", units.parse_count),
     "backoff": _duration("backoff_ms"),
     "max_backoff": _duration("max_backoff_ms"),
-    "on_lost": _Kind("on_lost", _one_of("retry", "fail")),
+    "on_lost": _Kind("on_lost", one_of("retry", "fail")),
     "stop_grace": _duration("stop_grace_ms"),
     "keep": _duration("keep_ms"),
 }
@@ -125,7 +125,7 @@ _MERGED = ("require", "prefer")
 UNSET = ""  # a call's field that puts a declared option back to its default
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Options:
     """Build these with `options_of` or `options_from_text`, which share equal ones."""
 
@@ -149,7 +149,16 @@ class Options:
     on_lost: Literal["retry", "fail"] = "retry"
     stop_grace_ms: int = 1000
     keep_ms: int = 86_400_000
-    fields: Fields = field(default_factory=dict, compare=False, repr=False)
+    fields: Fields = field(default_factory=dict)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Options) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __repr__(self) -> str:
+        return f"Options({self.text})"
 
     @cached_property
     def size(self) -> Size:
@@ -171,7 +180,8 @@ def to_fields(values: Mapping[str, object]) -> Fields:
     for name, value in values.items():
         if (kind := KINDS.get(name)) is None:
             raise unknown_option(name)
-        fields[name] = UNSET if value in (None, UNSET) else kind.format(kind.parse(name, value))
+        unset = value is None or (isinstance(value, str) and value == UNSET)
+        fields[name] = UNSET if unset else kind.format(kind.parse(name, value))
     return fields
 
 
@@ -216,5 +226,13 @@ def check_combination(task: str, options: Options, is_async: bool) -> None:
 
 @lru_cache(maxsize=4096)
 def queue_id(task: str, options: Options) -> str:
-    identity = [options.shape(task), options.concurrency, options.priority, options.group]
+    return _digest([options.shape(task), options.concurrency, options.priority, options.group])
+
+
+@lru_cache(maxsize=4096)
+def shape_id(shape: Shape) -> str:
+    return _digest(shape)
+
+
+def _digest(identity: object) -> str:
     return hashlib.blake2b(json.dumps(identity).encode(), digest_size=10).hexdigest()

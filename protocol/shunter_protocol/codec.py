@@ -1,0 +1,50 @@
+"""Messages and records to msgpack and back."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar, get_args
+
+import msgpack
+from pydantic import TypeAdapter
+
+from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.messages import ToScheduler, ToWorker
+
+FORMAT = 1  # of everything that a namespace holds
+T = TypeVar("T")
+
+
+def type_name(kind: type) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower()
+
+
+_NAMES: dict[type, str] = {kind: type_name(kind) for kind in get_args(ToScheduler | ToWorker)}
+_KINDS = {name.encode(): kind for kind, name in _NAMES.items()}
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def pack(record: object) -> bytes:
+    plain = _adapter(type(record)).dump_python(record, exclude_defaults=True)
+    return msgpack.packb(plain, default=sorted)
+
+
+def unpack(kind: type[T], body: bytes) -> T:
+    record: T = _adapter(kind).validate_python(msgpack.unpackb(body, strict_map_key=False))
+    return record
+
+
+def to_entry(message: object) -> tuple[str, bytes]:
+    """The `type` and `body` fields of a stream entry."""
+    return _NAMES[type(message)], pack(message)
+
+
+def from_entry(fields: list[bytes], expected: Any) -> Any:
+    """`expected` is the union of the messages that belong on this stream."""
+    kind = _KINDS.get(fields[1]) if fields[::2] == [b"type", b"body"] else None
+    if kind is None or not issubclass(kind, expected):
+        raise InvalidInput('"type" is not a field: it marks the entries that Shunter writes')
+    try:
+        return unpack(kind, fields[3])
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise InvalidInput(f"the body can't be read: {shown(str(error))}") from None

@@ -1,0 +1,61 @@
+"""The keys of a namespace. The Lua scripts spell the same names; docs/redis.md lists them."""
+
+from shunter_protocol.names import check_namespace
+
+
+class Keys:
+    def __init__(self, namespace: str) -> None:
+        self.namespace = check_namespace(namespace)
+        self.prefix = prefix = f"shunter:{{{namespace}}}:"
+        self.meta = prefix + "meta"
+        self.leader = prefix + "leader"
+        self.submit = prefix + "submit"
+        self.events = prefix + "events"
+        self.rejected = prefix + "rejected"
+        self.counts = prefix + "counts"
+        self.catalog = prefix + "catalog"
+        self.queues = prefix + "queues"
+        self.reasons = prefix + "reasons"
+        self.delayed = prefix + "delayed"
+        self.unknown_names = prefix + "unknown"
+        self.stages = prefix + "stages"
+        self.progress = prefix + "progress"
+        self.workers = prefix + "workers"
+        self.leases = prefix + "leases"
+
+    def task(self, task_id: str) -> str:
+        return f"{self.prefix}task:{task_id}"
+
+    def arguments(self, task_id: str) -> str:
+        return f"{self.prefix}args:{task_id}"
+
+    def result(self, task_id: str) -> str:
+        return f"{self.prefix}result:{task_id}"
+
+    def attempts(self, task_id: str) -> str:
+        return f"{self.prefix}attempts:{task_id}"
+
+    def upload(self, token: str) -> str:
+        return f"{self.prefix}upload:{token}"
+
+    def queue(self, queue_id: str) -> str:
+        return f"{self.prefix}queue:{queue_id}"
+
+    def parked(self, unknown_name: str) -> str:
+        """Where tasks wait outside the queues: for their name if it is given, else for a time."""
+        return f"{self.prefix}unknown:{unknown_name}" if unknown_name else self.delayed
+
+    def finished(self, state: str) -> str:
+        return f"{self.prefix}finished:{state}"
+
+    def worker(self, worker_id: str) -> str:
+        return f"{self.prefix}worker:{worker_id}"
+
+    def inbox(self, worker_id: str) -> str:
+        return f"{self.prefix}inbox:{worker_id}"
+
+    def presence_channel(self, worker_id: str) -> str:
+        return f"{self.prefix}alive:{worker_id}"
+
+    def done_channel(self, topic: str) -> str:
+        return f"{self.prefix}done:{topic}"

@@ -1,0 +1,262 @@
+"""The records and stream entries that Shunter's processes exchange. Times are Redis's, in ms."""
+
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, get_args
+
+from pydantic import PlainSerializer, PlainValidator
+
+from shunter_protocol.options import Options, options_from_text
+from shunter_protocol.shape import Size, WorkerInfo
+
+State = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
+STATES: tuple[State, ...] = get_args(State)
+FINISHED_STATES = STATES[2:]
+
+# How an attempt ends without a result. The first three use `retries`, the next two use the
+# allowance for lost attempts, and the last two cost nothing.
+Ending = Literal["exception", "timeout", "memory", "signal", "lost", "retry", "interrupted"]
+
+# Far shorter than a finished task is kept, so that no id is used twice within one bundle's span.
+BUNDLE_SPAN_MS = 1000
+
+WireOptions = Annotated[
+    Options,
+    PlainValidator(lambda text: options_from_text(text)),
+    PlainSerializer(lambda options: options.text),
+]
+
+
+@dataclass(slots=True)
+class Bundle:
+    """Tasks that differ only in id and arguments.
+
+    A bundle refers to tasks and doesn't own them. It is valid for a task that waits, has made
+    exactly `attempt` attempts, and was submitted no later than `last_at`. So a stale or doubled
+    bundle is harmless: the claim skips what is not valid.
+    """
+
+    ids: list[str]
+    options: WireOptions
+    first_at: int
+    last_at: int
+    attempt: int = 0
+    failures: int = 0
+    losses: int = 0
+    alone: bool = False  # suspected of killing its process, so it shares that with nothing
+    bulky: bool = False  # has large arguments
+    avoid: str = ""  # the worker where it last went wrong
+
+    def of(self, ids: list[str]) -> "Bundle":
+        return replace(self, ids=ids)
+
+    def joins(self, other: "Bundle") -> bool:
+        span_ms = max(self.last_at, other.last_at) - min(self.first_at, other.first_at)
+        return (
+            span_ms <= BUNDLE_SPAN_MS
+            and self.options.text == other.options.text
+            and (self.attempt, self.failures, self.losses, self.alone, self.bulky, self.avoid)
+            == (other.attempt, other.failures, other.losses, other.alone, other.bulky, other.avoid)
+        )
+
+    def joined(self, other: "Bundle") -> "Bundle":
+        return replace(
+            self,
+            ids=self.ids + other.ids,
+            first_at=min(self.first_at, other.first_at),
+            last_at=max(self.last_at, other.last_at),
+        )
+
+
+@dataclass(slots=True)
+class Definition:
+    """One task of the catalog."""
+
+    name: str
+    options: dict[str, str]
+    is_async: bool = False
+
+
+@dataclass(slots=True)
+class QueueRecord:
+    id: str
+    task: str
+    options: WireOptions  # of any of its tasks: they agree on all that makes the queue
+    length: int = 0
+    oldest_at: int = 0
+    first_page: int = 1
+    last_page: int = 0
+    taken: dict[int, int] = field(default_factory=dict)  # ids gone from the front of a page
+
+
+@dataclass(slots=True)
+class Page:
+    number: int
+    bundle: Bundle
+
+
+@dataclass(slots=True)
+class Stage:
+    id: str
+    task: str
+    bundle: Bundle
+    worker: str
+    slot: str
+    cards: tuple[int, ...] = ()
+    why: str = ""
+    assumed_at: int = 0
+
+
+@dataclass(slots=True)
+class StageProgress:
+    """What the scheduler has read about a confirmed stage."""
+
+    started_at: int = 0  # 0 until the worker takes its tasks
+    open: list[str] | None = None  # None while it is all of them
+
+
+@dataclass(slots=True)
+class Failure:
+    id: str
+    ending: Ending
+    error_type: str
+    error: str
+    traceback: str = ""
+    retryable: bool = True
+    after_ms: int | None = None  # the wait that `Retry` asked for
+    shared: bool = False  # other tasks were in the process, so the cause may be any of them
+    result: bytes = b""  # a failed command still has output
+
+
+@dataclass(slots=True)
+class SlotOffer:
+    id: str
+    size: Size
+    cards: tuple[int, ...] = ()
+
+
+# To the scheduler, on the submit and events streams.
+
+
+@dataclass(slots=True)
+class Submitted:
+    task: str
+    bundle: Bundle
+    resolved: bool = True  # False until the catalog's options are merged in
+    due_at: int = 0
+    first: bool = False  # it was cut short, and goes back to the front
+
+
+@dataclass(slots=True)
+class Cancelled:
+    queue: str
+    count: int = 1
+
+
+@dataclass(slots=True)
+class Revived:
+    """Finished tasks were put among the delayed ones, due at once."""
+
+    count: int
+
+
+@dataclass(slots=True)
+class Registered:
+    definitions: list[Definition]
+
+
+@dataclass(slots=True)
+class WorkerJoined:
+    info: WorkerInfo
+
+
+@dataclass(slots=True)
+class WorkerDraining:
+    worker: str
+
+
+@dataclass(slots=True)
+class WorkerLeft:
+    worker: str
+    name: str
+    reason: str
+
+
+@dataclass(slots=True)
+class Confirmed:
+    """A worker claimed the stage, and so offers its slot."""
+
+    stage: str
+    started_at: int = 0
+
+
+@dataclass(slots=True)
+class Reported:
+    stage: str
+    succeeded: list[str] = field(default_factory=list)
+    failed: list[Failure] = field(default_factory=list)
+    returned: list[str] = field(default_factory=list)  # never started
+    dropped: list[str] = field(default_factory=list)  # cancelled, or not this stage's to run
+    busy_us: int = 0  # spent on the tasks that succeeded or failed
+    closed: bool = False  # nothing of the stage runs any more
+
+
+@dataclass(slots=True)
+class Holdings:
+    """All that a worker holds, for the scheduler to compare with its view."""
+
+    worker: str
+    slots: list[SlotOffer]
+    stages: list[str]
+    orphans: list[Stage]  # running, though Redis has no claim on them
+
+
+@dataclass(slots=True)
+class Revoked:
+    """No claim on the stage stands, and none can be made."""
+
+    stage: str
+
+
+# To a worker, on its inbox.
+
+
+@dataclass(slots=True)
+class Assign:
+    stage: Stage
+
+
+@dataclass(slots=True)
+class ReleaseSlot:
+    slot: str
+
+
+@dataclass(slots=True)
+class Abandon:
+    stage: str
+
+
+@dataclass(slots=True)
+class Cancel:
+    stage: str
+    id: str
+
+
+@dataclass(slots=True)
+class Drain:
+    reason: str
+
+
+ToScheduler = (
+    Submitted
+    | Cancelled
+    | Revived
+    | Registered
+    | WorkerJoined
+    | WorkerDraining
+    | WorkerLeft
+    | Confirmed
+    | Reported
+    | Holdings
+    | Revoked
+)
+ToWorker = Assign | ReleaseSlot | Abandon | Cancel | Drain

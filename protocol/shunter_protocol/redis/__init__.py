@@ -1,0 +1,1 @@
+"""Talking to Redis: connections, and the scripts that make guarded writes."""

@@ -1,0 +1,106 @@
+"""From a URL to a connection to the primary that holds a namespace."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.connection import AbstractConnection, parse_url
+from redis.crc import key_slot
+
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.keys import Keys
+
+DEFAULT_URL = "redis://127.0.0.1:6379/0"
+DEFAULT_NAMESPACE = "default"
+TIMEOUT_S = 3.0  # well inside a worker's lease, so that it can replace a dead connection in time
+_SCHEMES = "redis://, rediss://, unix://, redis+sentinel:// or redis+cluster://"
+# Shunter reads raw replies and does its own retries, whatever the URL asks for.
+_FIXED = {"protocol": 2, "decode_responses": False, "health_check_interval": 0, "driver_info": None}
+_IGNORED = ("retry_on_timeout", "retry_on_error", "legacy_responses", "max_connections", "timeout")
+
+
+class Address:
+    """One namespace is one hash slot, so every kind of deployment comes down to one primary."""
+
+    def __init__(self, url: str | None = None, namespace: str | None = None) -> None:
+        self.url = url or os.environ.get("SHUNTER_URL") or DEFAULT_URL
+        self.keys = Keys(namespace or os.environ.get("SHUNTER_NAMESPACE") or DEFAULT_NAMESPACE)
+        try:
+            self._parse()
+            self._connection(self._seeds[0])
+        except (ValueError, TypeError, redis.RedisError):
+            # The cause could quote a password.
+            raise InvalidInput(
+                f"the Redis URL is not valid: write one such as {DEFAULT_URL}, starting with "
+                f"{_SCHEMES}, and percent-encode special characters in a password"
+            ) from None
+
+    def _parse(self) -> None:
+        parts = urlsplit(self.url.strip())
+        scheme, _, self._topology = parts.scheme.partition("+")
+        login, at, hosts = parts.netloc.rpartition("@")
+        path, self._service = parts.path, ""
+        if self._topology == "sentinel":
+            self._service, _, database = path.strip("/").partition("/")
+            path = f"/{database}"
+        if (
+            self._topology not in ("", "sentinel", "cluster")
+            or (self._topology == "sentinel" and not self._service)
+            or (scheme != "unix" and not (hosts and f"0{path.strip('/')}".isdigit()))
+            or ("," in hosts and not self._topology)
+            or parts.fragment
+        ):
+            raise ValueError
+        self._seeds: list[dict[str, Any]] = [
+            parse_url(f"{scheme}://{login}{at}{host}{path}?{parts.query}")  # type: ignore[no-untyped-call]
+            for host in hosts.split(",")
+        ]
+        self._shown = f"{parts.scheme}://{hosts}{parts.path}"
+
+    def __str__(self) -> str:
+        """Without the login and the query, either of which may hold a password."""
+        return self._shown
+
+    def _connection(self, settings: dict[str, Any]) -> AbstractConnection:
+        defaults = {"socket_timeout": TIMEOUT_S, "socket_connect_timeout": TIMEOUT_S}
+        settings = defaults | settings | _FIXED
+        for name in (*_IGNORED, "sentinel_username", "sentinel_password"):
+            settings.pop(name, None)
+        kind: Callable[..., AbstractConnection] = settings.pop("connection_class", redis.Connection)
+        return kind(**settings)
+
+    def primary(self) -> Any:
+        """Not yet connected. Raises redis-py's errors."""
+        if not self._topology:
+            return self._connection(self._seeds[0])
+        ask = self._ask_sentinel if self._topology == "sentinel" else self._ask_cluster
+        failure: Exception = redis.ConnectionError("no node knows the primary")
+        for seed in list(self._seeds):
+            try:
+                if found := ask(seed):
+                    self._seeds = [seed, *(other for other in self._seeds if other is not seed)]
+                    host = found[0].decode() or seed["host"]
+                    return self._connection(seed | {"host": host, "port": int(found[1])})
+            except (redis.ConnectionError, redis.TimeoutError) as error:
+                failure = error
+        raise failure
+
+    def _ask(self, settings: dict[str, Any], *command: str) -> Any:
+        connection = self._connection(settings | {"db": 0, "socket_timeout": 1.0})
+        try:
+            connection.send_command(*command)  # type: ignore[no-untyped-call]
+            return connection.read_response()
+        finally:
+            connection.disconnect()  # type: ignore[no-untyped-call]
+
+    def _ask_sentinel(self, seed: dict[str, Any]) -> Any:
+        login = {name: seed.get(f"sentinel_{name}") for name in ("username", "password")}
+        settings = {"port": 26379} | seed | login
+        return self._ask(settings, "SENTINEL", "get-master-addr-by-name", self._service)
+
+    def _ask_cluster(self, seed: dict[str, Any]) -> Any:
+        slot = key_slot(self.keys.meta.encode())
+        ranges = self._ask(seed, "CLUSTER", "SLOTS")
+        return next((primary for low, high, primary, *_ in ranges if low <= slot <= high), None)

@@ -1,0 +1,58 @@
+#!lua flags=allow-oom
+-- Removes finished tasks: those past their `keep`, then the oldest while there are too many.
+-- Arguments: the leader's token, the cap, the least age in ms, the most tasks to look at.
+-- Returns 1 if there may be more to remove.
+local token, cap, least_age_ms, budget = unpack(input)
+local STATES, EXPIRY = {'succeeded', 'failed', 'cancelled'}, prefix .. 'expiry'
+if call('HGET', prefix .. 'leader', 'token') ~= token then return 0 end
+
+local function finished_at(entry) return tonumber(entry[2][2]) end
+
+local function remove(state, entry)
+  local at, removed = entry[2][2], 0
+  for id in string.gmatch(entry[2][4], '%S+') do
+    local task = call('HMGET', TASK .. id, 'state', 'finished_at')
+    if task[1] == state and task[2] == at then  -- otherwise it was retried since
+      call('UNLINK', TASK .. id, prefix .. 'args:' .. id, prefix .. 'result:' .. id,
+        prefix .. 'attempts:' .. id)
+      removed = removed + 1
+    end
+    budget = budget - 1
+  end
+  count(state, nil, removed)
+  call('XDEL', prefix .. 'finished:' .. state, entry[1])
+  call('ZREM', EXPIRY, state .. ' ' .. entry[1])
+  return removed
+end
+
+while budget > 0 do
+  local due = call('ZRANGE', EXPIRY, '-inf', now_text, 'BYSCORE', 'LIMIT', 0, 1)[1]
+  if not due then break end
+  local state, entry_id = string.match(due, '(%S+) (%S+)')
+  local entry = call('XRANGE', prefix .. 'finished:' .. state, entry_id, entry_id)[1]
+  budget = budget - 1
+  if not entry then
+    call('ZREM', EXPIRY, due)
+  elseif finished_at(entry) + least_age_ms > now then
+    call('ZADD', EXPIRY, finished_at(entry) + least_age_ms, due)
+  else
+    remove(state, entry)
+  end
+end
+
+local excess = -cap
+for _, kept in ipairs(call('HMGET', prefix .. 'counts', unpack(STATES))) do
+  excess = excess + (kept or 0)
+end
+while excess > 0 and budget > 0 do
+  local oldest, oldest_state
+  for _, state in ipairs(STATES) do
+    local entry = call('XRANGE', prefix .. 'finished:' .. state, '-', '+', 'COUNT', 1)[1]
+    if entry and (not oldest or finished_at(entry) < finished_at(oldest)) then
+      oldest, oldest_state = entry, state
+    end
+  end
+  if not oldest or finished_at(oldest) + least_age_ms > now then break end
+  excess = excess - remove(oldest_state, oldest)
+end
+return budget <= 0 and 1 or 0

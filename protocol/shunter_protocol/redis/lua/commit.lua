@@ -1,0 +1,178 @@
+#!lua flags=allow-oom
+-- Writes one cycle of the leader, and removes the stream entries that the cycle consumed.
+-- Arguments: token, commit number, the lease in ms, {stream, last id read, the id above}s, and
+-- operations, each a name below and its arguments.
+-- Returns the time, or nil with nothing written if the caller's view may be out of date.
+-- uses: create finish leave
+local REJECTED_KEPT = 1000
+local token, number, lease_ms, consumed, operations = unpack(input)
+local LEADER = prefix .. 'leader'
+
+local leader = call('HMGET', LEADER, 'token', 'commit')
+if leader[1] ~= token or tonumber(leader[2]) ~= number - 1 then return false end
+for _, read in ipairs(consumed) do
+  if #call('XRANGE', prefix .. read[1], read[2], read[2]) == 0 then return false end
+end
+
+local function each_waiting(bundle, act)
+  for _, id in ipairs(bundle.ids) do
+    if waits_for(bundle, unpack(call('HMGET', TASK .. id, 'state', 'submitted_at', 'attempt'))) then
+      act(id)
+    end
+  end
+end
+
+local function runs_in(stage, id)
+  local task = call('HMGET', TASK .. id, 'state', 'stage')
+  return task[1] == 'running' and task[2] == stage
+end
+
+local function back_to_waiting(id, ...)
+  call('HSET', TASK .. id, 'state', 'waiting', ...)
+  call('HDEL', TASK .. id, 'worker', 'stage', 'started_at', 'why', 'progress', 'progress_message')
+end
+
+local function mark_failed(id, fields)
+  call('HSET', TASK .. id, 'state', 'failed', 'finished_at', now_text, unpack(fields))
+  local reply_to, error_type, cause = unpack(
+    call('HMGET', TASK .. id, 'reply_to', 'error_type', 'error'))
+  if reply_to then
+    reply(reply_to, 'id', id, 'state', 'failed', 'error_type', error_type, 'error', cause)
+  end
+end
+
+local apply = {}
+
+function apply.reject(entry, cause, id, reply_to, fields)
+  call('XADD', prefix .. 'rejected', 'MAXLEN', '~', REJECTED_KEPT, '*',
+    'entry', entry, 'cause', cause, 'fields', fields)
+  if reply_to ~= '' then reply(reply_to, 'id', id, 'state', 'rejected', 'error', cause) end
+end
+
+function apply.create(submission, entry, reply_to, fields)
+  local id = submission.ids[1]
+  -- A repeat changes nothing, but its producer must not wait for a reply that goes elsewhere.
+  if create(submission, 'events') == 0 and reply_to ~= ''
+    and call('HGET', TASK .. id, 'reply_to') ~= reply_to then
+    apply.reject(entry, 'a task with this id exists, with another reply_to', id, reply_to, fields)
+  end
+end
+
+function apply.resolve(bundle, fields)
+  each_waiting(bundle, function(id) call('HSET', TASK .. id, unpack(fields)) end)
+end
+
+function apply.park(bundle, unknown_name, due_at)
+  each_waiting(bundle, function(id)
+    if unknown_name == '' then
+      call('ZADD', prefix .. 'delayed', due_at, id)
+    else
+      call('ZADD', prefix .. 'unknown:' .. unknown_name, bundle.last_at, id)
+      call('SADD', prefix .. 'unknown', unknown_name)
+    end
+  end)
+end
+
+function apply.unpark(unknown_name, ids)
+  local key = prefix .. (unknown_name == '' and 'delayed' or 'unknown:' .. unknown_name)
+  call('ZREM', key, unpack(ids))
+  if call('EXISTS', key) == 0 then call('SREM', prefix .. 'unknown', unknown_name) end
+end
+
+function apply.refuse(bundle, fields, keep_ms)
+  local failed = {}
+  each_waiting(bundle, function(id)
+    mark_failed(id, fields)
+    failed[#failed + 1] = id
+  end)
+  count('waiting', 'failed', #failed)
+  conclude('failed', failed, keep_ms)
+end
+
+function apply.hand_back(stage, bundle)
+  local returned = 0
+  for _, id in ipairs(bundle.ids) do
+    if runs_in(stage, id) then
+      back_to_waiting(id, 'attempt', bundle.attempt)
+      returned = returned + 1
+    end
+  end
+  count('running', 'waiting', returned)
+end
+
+-- `due_at` is when the tasks run again, or nil if they have failed for good.
+function apply.end_attempt(stage, bundle, ending, cause, fields, keep_ms, due_at)
+  -- One that the stage never took is in no queue any more, so it goes round again as it is.
+  apply.park(bundle, '', 0)
+  local ended = {}
+  for _, id in ipairs(bundle.ids) do
+    if runs_in(stage, id) then
+      local task = call('HMGET', TASK .. id, 'worker', 'attempt', 'started_at')
+      record_attempt(id, task[1], task[2], task[3], ending, cause)
+      if due_at then
+        back_to_waiting(id, unpack(fields))
+        call('ZADD', prefix .. 'delayed', due_at, id)
+      else
+        mark_failed(id, fields)
+      end
+      ended[#ended + 1] = id
+    end
+  end
+  count('running', due_at and 'waiting' or 'failed', #ended)
+  if not due_at then conclude('failed', ended, keep_ms) end
+end
+
+function apply.save_queue(queue, record, pages)
+  local key = prefix .. 'queue:' .. queue
+  call('HSET', prefix .. 'queues', queue, record)
+  for _, page in ipairs(pages) do
+    call('ZREMRANGEBYSCORE', key, page[1], page[1])
+    if page[2] then call('ZADD', key, page[1], page[2]) end
+  end
+end
+
+function apply.drop_queue(queue)
+  call('HDEL', prefix .. 'queues', queue)
+  call('UNLINK', prefix .. 'queue:' .. queue)
+end
+
+function apply.assume(stage, worker, record, message, ttl_ms)
+  call('HSET', prefix .. 'stages', stage, record)
+  call('SET', prefix .. 'assumed:' .. stage, worker, 'PX', ttl_ms)
+  send(worker, 'assign', message)
+end
+
+function apply.revoke(stage, even_if_claimed)
+  if not even_if_claimed and call('HEXISTS', prefix .. 'claims', stage) == 1 then return end
+  call('DEL', prefix .. 'assumed:' .. stage)
+  call('HDEL', prefix .. 'claims', stage)
+  emit('events', 'revoked', cmsgpack.pack({stage = stage}))
+end
+
+function apply.forget(stage)
+  call('DEL', prefix .. 'assumed:' .. stage)
+  for _, hash in ipairs({'stages', 'progress', 'claims'}) do call('HDEL', prefix .. hash, stage) end
+end
+
+function apply.evict(worker, silent_since, reason)
+  local renewed_at = call('ZSCORE', prefix .. 'leases', worker)
+  if renewed_at and tonumber(renewed_at) <= silent_since then remove_worker(worker, reason) end
+end
+
+function apply.set_aside(worker, until_at)
+  local key = prefix .. 'worker:' .. worker
+  if call('EXISTS', key) == 1 then call('HSET', key, 'set_aside_until', until_at) end
+end
+
+-- Sets a field of one of the leader's hashes, or deletes it if there is no value.
+function apply.put(hash, field, value)
+  if value then call('HSET', prefix .. hash, field, value) else call('HDEL', prefix .. hash, field) end
+end
+
+apply.send = send
+
+for _, operation in ipairs(operations) do apply[operation[1]](unpack(operation, 2)) end
+for _, read in ipairs(consumed) do call('XTRIM', prefix .. read[1], 'MINID', read[3]) end
+call('HSET', LEADER, 'commit', number)
+call('PEXPIRE', LEADER, lease_ms)
+return now

@@ -1,0 +1,102 @@
+#!lua flags=allow-oom
+-- A worker's round trip: renews its lease, claims stages, and records what their tasks did.
+-- Arguments: worker id, a map (see `Exchange`).
+-- Returns nil to a worker that was given up for dead. Otherwise the leader's token and, for each
+-- claim, nil if it is refused or else {each task's arguments, the ids that have a reply_to}.
+-- In place of arguments, nil marks a task that is not valid, and 1 one with a key of its own.
+-- uses: finish leave
+local worker, exchange = input[1], input[2]
+local WORKER, CLAIMS = prefix .. 'worker:' .. worker, prefix .. 'claims'
+local name, last_number = unpack(call('HMGET', WORKER, 'name', 'exchange'))
+if not name then return false end
+-- One that lingered on an abandoned connection must not undo its successors.
+if exchange.number < tonumber(last_number) then return {'', {}} end
+call('HSET', WORKER, 'exchange', exchange.number)
+call('ZADD', prefix .. 'leases', now_text, worker)
+if exchange.read_to then call('XTRIM', prefix .. 'inbox:' .. worker, 'MINID', exchange.read_to) end
+
+local function claim(request)
+  local stage, bundle = request.stage, request.bundle
+  local is_new = call('HGET', CLAIMS, stage) ~= worker
+  if is_new then
+    if call('GET', prefix .. 'assumed:' .. stage) ~= worker then return false end
+    call('DEL', prefix .. 'assumed:' .. stage)
+    call('HSET', CLAIMS, stage, worker)
+  end
+  local arguments, wants_reply, taken = {}, {}, 0
+  local attempt = tostring(bundle.attempt + 1)
+  for i, id in ipairs(bundle.ids) do
+    local key = TASK .. id
+    local task = call('HMGET', key, 'state', 'submitted_at', 'attempt', 'args', 'reply_to')
+    local valid = waits_for(bundle, task[1], task[2], task[3])
+    if valid then
+      call('HSET', key, 'state', 'running', 'worker', name, 'stage', stage, 'attempt', attempt,
+        'started_at', now_text, 'why', request.why)
+      taken = taken + 1
+    else
+      valid = task[1] == 'running' and call('HGET', key, 'stage') == stage
+    end
+    arguments[i] = valid and (not request.fetch and '' or task[4] or 1)
+    if task[5] then wants_reply[#wants_reply + 1] = id end
+  end
+  count('waiting', 'running', taken)
+  if is_new or taken > 0 then
+    emit('events', 'confirmed', cmsgpack.pack({stage = stage, started_at = taken > 0 and now or 0}))
+  end
+  return {arguments, wants_reply}
+end
+
+local function record(report)
+  local stage, bundle = report.stage, report.bundle
+  local ours = call('HGET', CLAIMS, stage) == worker
+  local succeeded, untaken = {}, 0
+  for i, id in ipairs(bundle.ids) do
+    local key, result = TASK .. id, report.results[i]
+    local task = call('HMGET', key, 'state', 'stage', 'reply_to')
+    local valid = ours and task[1] == 'running' and task[2] == stage
+    -- Redis may have rolled back to before the task was taken. The work is done all the same.
+    if ours and not valid and waits_for(bundle, task[1],
+      unpack(call('HMGET', key, 'submitted_at', 'attempt'))) then
+      call('HSET', key, 'worker', name, 'attempt', bundle.attempt + 1, 'started_at', now_text)
+      valid, untaken = true, untaken + 1
+    end
+    if not valid then
+      if type(result) == 'table' then call('UNLINK', result[1]) end
+    elseif type(result) == 'table' then
+      adopt_upload(result[1], prefix .. 'result:' .. id)
+      call('HSET', key, 'state', 'succeeded', 'finished_at', now_text)
+    else
+      call('HSET', key, 'state', 'succeeded', 'finished_at', now_text, 'result', result)
+    end
+    if valid then
+      succeeded[#succeeded + 1] = id
+      if bundle.attempt > 0 then call('HDEL', key, 'error', 'error_type', 'traceback') end
+      if task[3] then
+        reply(task[3], 'id', id, 'state', 'succeeded', 'result', report.replies[id] or 'null')
+      end
+    end
+  end
+  if not ours then return end
+  count('waiting', 'running', untaken)
+  count('running', 'succeeded', #succeeded)
+  conclude('succeeded', succeeded, report.keep_ms)
+  emit('events', 'reported', report.event)
+  if report.closed then call('HDEL', CLAIMS, stage) end
+end
+
+if exchange.draining and call('HSETNX', WORKER, 'draining', 1) == 1 then
+  emit('events', 'worker_draining', cmsgpack.pack({worker = worker}))
+end
+local grants = {}
+for i, request in ipairs(exchange.claims) do grants[i] = claim(request) end
+for _, note in ipairs(exchange.progress) do
+  local stage, id, fraction, message = unpack(note)
+  local task = call('HMGET', TASK .. id, 'state', 'stage')
+  if task[1] == 'running' and task[2] == stage then
+    call('HSET', TASK .. id, 'progress', fraction, 'progress_message', message)
+  end
+end
+for _, report in ipairs(exchange.reports) do record(report) end
+if exchange.holdings then emit('events', 'holdings', exchange.holdings) end
+if exchange.leaving then remove_worker(worker, 'it stopped') end
+return {call('HGET', prefix .. 'leader', 'token') or '', grants}

@@ -1,0 +1,36 @@
+-- Every script starts with this. KEYS[1] is the namespace's meta key, from which all other keys
+-- follow, and ARGV[1] is a msgpack array of the arguments. Payloads stay opaque strings.
+local call = redis.call
+local prefix = string.sub(KEYS[1], 1, -5)
+local TASK = prefix .. 'task:'
+local input = cmsgpack.unpack(ARGV[1])
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now_text = string.format('%d', now)
+
+local function emit(stream, kind, body)
+  call('XADD', prefix .. stream, '*', 'type', kind, 'body', body)
+end
+
+local function count(from, to, tasks)
+  if tasks == 0 then return end
+  if from then call('HINCRBY', prefix .. 'counts', from, -tasks) end
+  if to then call('HINCRBY', prefix .. 'counts', to, tasks) end
+end
+
+-- Whether a bundle still refers to this task, given the task's fields.
+local function waits_for(bundle, state, submitted_at, attempt)
+  return state == 'waiting'
+    and tonumber(submitted_at) <= bundle.last_at
+    and (tonumber(attempt) or 0) == bundle.attempt
+end
+
+-- Only registered workers have an inbox, so none is left behind.
+local function send(worker, kind, body)
+  if call('ZSCORE', prefix .. 'leases', worker) then emit('inbox:' .. worker, kind, body) end
+end
+
+local function adopt_upload(upload, key)
+  call('RENAME', upload, key)
+  call('PERSIST', key)
+end

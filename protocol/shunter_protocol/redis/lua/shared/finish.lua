@@ -1,0 +1,36 @@
+local REPLIES_KEPT, REPLIES_TTL_MS = 10000, 86400000
+local ATTEMPTS_KEPT = 20
+
+-- The producer owns the name, so a key of another type there must not stop the script.
+local function reply(name, ...)
+  local key = prefix .. 'reply:' .. name
+  if type(redis.pcall('XADD', key, 'MAXLEN', '~', REPLIES_KEPT, '*', ...)) == 'string' then
+    call('PEXPIRE', key, REPLIES_TTL_MS)
+  end
+end
+
+local function record_attempt(id, worker, attempt, started_at, ending, cause)
+  local key = prefix .. 'attempts:' .. id
+  call('RPUSH', key, cjson.encode({
+    attempt = tonumber(attempt), worker = worker, started_at = tonumber(started_at),
+    finished_at = now, ending = ending, error = cause,
+  }))
+  call('LTRIM', key, -ATTEMPTS_KEPT, -1)
+end
+
+-- Lists tasks that have just finished, for their later removal, and wakes whoever waits for them.
+local function conclude(state, ids, keep_ms)
+  if #ids == 0 then return end
+  local entry = call('XADD', prefix .. 'finished:' .. state, '*',
+    'at', now_text, 'ids', table.concat(ids, ' '))
+  call('ZADD', prefix .. 'expiry', now + keep_ms, state .. ' ' .. entry)
+  local first, topic = 1, nil
+  for i = 1, #ids + 1 do
+    local next_topic = ids[i] and (string.match(ids[i], '^(.+)%.') or ids[i])
+    if topic and next_topic ~= topic then
+      redis.pcall('SPUBLISH', prefix .. 'done:' .. topic, table.concat(ids, ' ', first, i - 1))
+      first = i
+    end
+    topic = next_topic
+  end
+end

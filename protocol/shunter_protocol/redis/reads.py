@@ -1,0 +1,53 @@
+"""Reads that more than one kind of process makes."""
+
+import json
+from typing import NamedTuple, TypeVar
+
+from shunter_protocol import codec
+from shunter_protocol.messages import Definition
+from shunter_protocol.redis.link import Link, pairs
+from shunter_protocol.shape import WorkerInfo
+
+T = TypeVar("T")
+
+
+class WorkerRecord(NamedTuple):
+    info: WorkerInfo
+    draining: bool
+    set_aside_until: int
+
+
+def now_ms(link: Link) -> int:
+    seconds, microseconds = link.call("TIME")
+    return int(seconds) * 1000 + int(microseconds) // 1000
+
+
+def whole_hash(link: Link, key: str) -> dict[str, bytes]:
+    """In pieces, so that a large one doesn't hold Redis."""
+    fields: dict[str, bytes] = {}
+    cursor = b"0"
+    while True:
+        cursor, flat = link.call("HSCAN", key, cursor, "COUNT", 1000)
+        fields |= pairs(flat)
+        if cursor == b"0":
+            return fields
+
+
+def records(link: Link, key: str, kind: type[T]) -> list[T]:
+    return [codec.unpack(kind, body) for body in whole_hash(link, key).values()]
+
+
+def catalog(link: Link) -> list[Definition]:
+    entries = whole_hash(link, link.keys.catalog)
+    return [Definition(name, **json.loads(entry)) for name, entry in sorted(entries.items())]
+
+
+def workers(link: Link) -> list[WorkerRecord]:
+    ids = [each.decode() for _, each in sorted(whole_hash(link, link.keys.workers).items())]
+    fields = ("info", "draining", "set_aside_until")
+    replies = link.pipeline([("HMGET", link.keys.worker(each), *fields) for each in ids])
+    return [
+        WorkerRecord(codec.unpack(WorkerInfo, info), bool(draining), int(set_aside_until or 0))
+        for info, draining, set_aside_until in replies
+        if info
+    ]

@@ -1,0 +1,65 @@
+"""What producers and workers ask of a store, and what it answers."""
+
+from dataclasses import dataclass, field
+
+from shunter_protocol.messages import Bundle, Holdings, Reported
+from shunter_protocol.options import Options
+
+
+@dataclass(slots=True)
+class Submission:
+    """Calls of one task with the same options."""
+
+    task: str
+    options: Options
+    ids: list[str]
+    arguments: list[bytes]
+    resolved: bool = True
+    due_at: int = 0
+    reply_to: str = ""
+
+
+@dataclass(slots=True)
+class Claim:
+    stage: str
+    bundle: Bundle  # the tasks to take; none while the executor is still starting
+    why: str = ""
+    fetch: bool = True  # False when the worker only checks that they are still its own
+
+
+@dataclass(slots=True)
+class Report:
+    event: Reported
+    bundle: Bundle
+    results: list[bytes] = field(default_factory=list)  # one for each that succeeded
+    replies: dict[str, bytes] = field(default_factory=dict)  # as JSON, where there is a reply_to
+
+
+@dataclass(slots=True)
+class Exchange:
+    """One round trip of a worker. It renews the lease, and is safe to repeat."""
+
+    number: int
+    claims: list[Claim] = field(default_factory=list)
+    reports: list[Report] = field(default_factory=list)
+    progress: list[tuple[str, str, float, str]] = field(default_factory=list)  # stage, id, ...
+    holdings: Holdings | None = None
+    draining: bool = False
+    leaving: bool = False
+
+
+@dataclass(slots=True)
+class Grant:
+    """The answer to a claim that succeeded."""
+
+    arguments: list[bytes | None]  # None for a task that is not this stage's to run
+    wants_reply: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Answer:
+    known: bool  # False once the worker has been given up for dead
+    leader: str = ""  # changes with each leader
+    grants: dict[str, Grant | None] = field(
+        default_factory=dict
+    )  # None: refused; absent: ask again
