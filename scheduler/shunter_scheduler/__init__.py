@@ -1,0 +1,1 @@
+"""The scheduler: it decides where tasks run. Not a public interface."""

@@ -1,0 +1,64 @@
+"""The scheduler's `--config` file."""
+
+import difflib
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from shunter_protocol import payloads, units
+from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.options import one_of
+from shunter_scheduler.core.settings import Settings
+
+Parser = Callable[[str, object], object]
+
+
+def _at_least(least: str) -> Parser:
+    def parse(name: str, value: object) -> int:
+        if (ms := units.parse_duration_ms(name, value)) < units.parse_duration_ms(name, least):
+            raise InvalidInput(f'{name}={shown(value)} is too short: write "{least}" or more')
+        return ms
+
+    return parse
+
+
+def _flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(f"{name}={shown(value)} is not valid: write true or false, unquoted")
+    return value
+
+
+_KEYS: dict[str, tuple[str, Parser]] = {
+    "placement": ("placement", one_of("pack", "spread")),
+    "strict_priority": ("strict_priority", _flag),
+    "keep_worker_after": ("keep_worker_after_ms", _at_least("100ms")),
+    "worker_lease": ("worker_lease_ms", _at_least("3s")),
+    "disconnect_wait": ("disconnect_wait_ms", _at_least("1s")),
+    "leader_lease": ("leader_lease_ms", _at_least("1s")),
+    "stage_ttl": ("stage_ttl_ms", _at_least("500ms")),
+    "slot_idle": ("slot_idle_ms", _at_least("0s")),
+    "max_finished": ("max_finished", units.parse_count),
+    "min_keep": ("min_keep_ms", _at_least("2s")),
+    "max_payload": ("max_payload_bytes", units.parse_bytes),
+}
+
+
+def load_settings(path: Path | None) -> Settings:
+    values: dict[str, Any] = {"max_payload_bytes": payloads.limit_bytes()}
+    try:
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        for key, value in given.items():
+            if key not in _KEYS:
+                close = difflib.get_close_matches(key.lower(), _KEYS, 1)
+                fix = f"did you mean {close[0]}?" if close else f"there are {', '.join(_KEYS)}"
+                raise InvalidInput(f"{shown(key)} is not a setting: {fix}")
+            attribute, parse = _KEYS[key]
+            values[attribute] = parse(key, value)
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except OSError as error:
+        raise InvalidInput(f"{path} can't be read: {error.strerror}") from None
+    except ValueError as error:
+        raise InvalidInput(f"{path}: {error}") from None
+    return Settings(**values)

@@ -1,0 +1,134 @@
+"""The slot pool: the scheduler's book of every worker's slots.
+
+Only a busy slot is a hold in the ledger. An idle one runs nothing, and its release reaches the
+worker before whatever takes its room, so the placer may count that room as free.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from shunter_protocol.messages import ReleaseSlot, SlotOffer
+from shunter_protocol.shape import Shape, Size
+from shunter_protocol.timers import Timers
+from shunter_scheduler.core.cluster.ledger import Hold
+from shunter_scheduler.core.cluster.workers import Cluster
+from shunter_scheduler.core.commands import Command, Send
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    id: str
+    worker: str
+    size: Size
+    cards: tuple[int, ...]
+    shape: Shape | None = None  # None while idle
+    lanes: int = 1  # how many calls it runs at once
+    tasks: int = 0
+    stages: dict[str, None] = field(default_factory=dict)
+
+
+class SlotPool:
+    def __init__(
+        self, cluster: Cluster, out: list[Command], new_id: Callable[[], str], idle_ms: int
+    ) -> None:
+        self.slots: dict[str, Slot] = {}
+        self._cluster = cluster
+        self._out = out
+        self._new_id = new_id
+        self._idle_ms = idle_ms
+        self._idle: dict[str, dict[str, Slot]] = {}  # by worker, longest idle first
+        self._idle_timers: Timers[str] = Timers()
+        self._shared: dict[tuple[Shape, int], dict[str, Slot]] = {}
+
+    def with_free_lanes(self, shape: Shape, lanes: int) -> Iterable[Slot]:
+        return (s for s in self._shared.get((shape, lanes), {}).values() if s.tasks < lanes)
+
+    def occupy(
+        self, worker: str, shape: Shape, cards: tuple[int, ...], lanes: int, slot_id: str = ""
+    ) -> Slot:
+        """An idle slot of this size if the worker has one, else a new one. Or the one named."""
+        slot = self.slots.get(slot_id) if slot_id else self._idle_like(worker, shape.size, cards)
+        if slot and slot.shape:
+            return slot
+        if is_new := slot is None:
+            slot = Slot(slot_id or self._new_id(), worker, shape.size, cards)
+            self.slots[slot.id] = slot
+        else:
+            self._unlist_idle(slot)
+        assert slot is not None
+        slot.shape, slot.lanes = shape, lanes
+        self._cluster.hold(Hold(slot.id, worker, shape, cards))
+        if lanes > 1:
+            self._shared.setdefault((shape, lanes), {})[slot.id] = slot
+        if is_new:
+            self._release_those_in_the_way(worker)
+        return slot
+
+    def vacate(self, slot: Slot, now: int) -> None:
+        self._cluster.release(slot.id)
+        if slot.shape and slot.lanes > 1:
+            alike = self._shared[slot.shape, slot.lanes]
+            del alike[slot.id]
+            if not alike:
+                del self._shared[slot.shape, slot.lanes]
+        slot.shape = None
+        self._list_idle(slot, now)
+
+    def offered(self, worker: str, offers: list[SlotOffer], now: int) -> None:
+        """All of a worker's idle slots. Each is accepted if it still has room, else released."""
+        offered_ids = {offer.id for offer in offers}
+        for slot in list(self._idle.get(worker, {}).values()):
+            if slot.id not in offered_ids:
+                self._drop(slot)
+        for offer in offers:
+            if offer.id not in self.slots:
+                self.slots[offer.id] = Slot(offer.id, worker, offer.size, offer.cards)
+                self._list_idle(self.slots[offer.id], now)
+        self._release_those_in_the_way(worker)
+
+    def remove_worker(self, worker: str) -> None:
+        for slot in list(self._idle.get(worker, {}).values()):
+            self._drop(slot)
+
+    def tick(self, now: int) -> None:
+        for slot_id in self._idle_timers.expired(now):
+            self._release(self.slots[slot_id])
+
+    @property
+    def wake_at(self) -> int:
+        return self._idle_timers.next_at
+
+    def _idle_like(self, worker: str, size: Size, cards: tuple[int, ...]) -> Slot | None:
+        for slot in reversed(self._idle.get(worker, {}).values()):
+            if slot.size == size and slot.cards == cards:
+                return slot
+        return None
+
+    def _release_those_in_the_way(self, worker_id: str) -> None:
+        if worker_id not in self._idle:
+            return
+        worker = self._cluster.workers.get(worker_id)
+        room = worker.free if worker else None
+        for slot in reversed(list(self._idle[worker_id].values())):
+            if room is not None and room.fits_on(slot.size, slot.cards):
+                room = room.plus(slot.size, slot.cards, -1)
+            else:
+                self._release(slot)
+
+    def _release(self, slot: Slot) -> None:
+        self._drop(slot)
+        self._out.append(Send(slot.worker, ReleaseSlot(slot.id)))
+
+    def _drop(self, slot: Slot) -> None:
+        self._unlist_idle(slot)
+        del self.slots[slot.id]
+
+    def _list_idle(self, slot: Slot, now: int) -> None:
+        self._idle.setdefault(slot.worker, {})[slot.id] = slot
+        self._idle_timers.set(slot.id, now + self._idle_ms)
+
+    def _unlist_idle(self, slot: Slot) -> None:
+        self._idle_timers.clear(slot.id)
+        del self._idle[slot.worker][slot.id]
+        if not self._idle[slot.worker]:
+            del self._idle[slot.worker]

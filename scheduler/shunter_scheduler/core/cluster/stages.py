@@ -1,0 +1,95 @@
+"""Stages from the time they are assumed until they are forgotten."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from shunter_protocol.messages import Stage, StageProgress
+from shunter_protocol.timers import Timers
+from shunter_scheduler.core.cluster.slots import Slot, SlotPool
+from shunter_scheduler.core.commands import Assume, Command, Forget, Revoke, SaveProgress
+
+
+@dataclass(slots=True, eq=False)
+class LiveStage:
+    stage: Stage
+    slot: Slot
+    open: dict[str, None]  # the tasks with no report yet
+    confirmed: bool = False
+    started_at: int = 0
+    estimate_us: float = 0  # what the fair order was charged for each task
+
+
+class Stages:
+    def __init__(self, slots: SlotPool, out: list[Command], ttl_ms: int) -> None:
+        self.live: dict[str, LiveStage] = {}
+        self._slots = slots
+        self._out = out
+        self._ttl_ms = ttl_ms
+        self._by_worker: dict[str, dict[str, LiveStage]] = {}
+        self._expiry: Timers[str] = Timers()
+        self._unsaved: dict[str, LiveStage] = {}
+
+    def on(self, worker: str) -> list[LiveStage]:
+        return list(self._by_worker.get(worker, {}).values())
+
+    def assume(self, stage: Stage, slot: Slot, now: int) -> LiveStage:
+        self._out.append(Assume(stage, self._ttl_ms))
+        return self.restore(stage, slot, None, now)
+
+    def restore(
+        self, stage: Stage, slot: Slot, progress: StageProgress | None, now: int
+    ) -> LiveStage:
+        ids = progress.open if progress and progress.open is not None else stage.bundle.ids
+        live = self.live[stage.id] = LiveStage(stage, slot, dict.fromkeys(ids))
+        self._by_worker.setdefault(stage.worker, {})[stage.id] = live
+        slot.stages[stage.id] = None
+        slot.tasks += len(live.open)
+        if progress:
+            live.confirmed, live.started_at = True, progress.started_at
+        else:
+            self._expiry.set(stage.id, now + self._ttl_ms)
+        return live
+
+    def confirm(self, live: LiveStage, started_at: int) -> None:
+        live.confirmed, live.started_at = True, live.started_at or started_at
+        self._expiry.clear(live.stage.id)
+        self._unsaved[live.stage.id] = live
+
+    def settle(self, live: LiveStage, ids: Iterable[str]) -> list[str]:
+        """Those of `ids` that had no report yet. A repeated report changes nothing."""
+        still_open = live.open
+        settled = [each for each in ids if still_open.pop(each, False) is None]
+        live.slot.tasks -= len(settled)
+        self._unsaved[live.stage.id] = live
+        return settled
+
+    def revoke(self, live: LiveStage) -> None:
+        self._out.append(Revoke(live.stage.id, even_if_claimed=True))
+
+    def forget(self, live: LiveStage, now: int) -> None:
+        stage, slot = live.stage, live.slot
+        del self.live[stage.id], self._by_worker[stage.worker][stage.id], slot.stages[stage.id]
+        if not self._by_worker[stage.worker]:
+            del self._by_worker[stage.worker]
+        self._expiry.clear(stage.id)
+        self._unsaved.pop(stage.id, None)
+        slot.tasks -= len(live.open)
+        if not slot.stages:
+            self._slots.vacate(slot, now)
+        self._out.append(Forget(stage.id))
+
+    def tick(self, now: int) -> None:
+        # The room stays charged until the store's answer says whether a claim came first.
+        for stage_id in self._expiry.expired(now):
+            self._out.append(Revoke(stage_id, even_if_claimed=False))
+
+    @property
+    def wake_at(self) -> int:
+        return self._expiry.next_at
+
+    def save(self) -> None:
+        for live in self._unsaved.values():
+            is_whole = len(live.open) == len(live.stage.bundle.ids)
+            progress = StageProgress(live.started_at, None if is_whole else list(live.open))
+            self._out.append(SaveProgress(live.stage.id, progress))
+        self._unsaved.clear()

@@ -1,0 +1,174 @@
+"""What comes out of the core.
+
+A store commits a cycle's writes together, then does its reads. Their answers are the first events
+of the next cycle, so nothing that the core wrote can have changed in between.
+"""
+
+from dataclasses import dataclass
+
+from shunter_protocol.messages import (
+    Bundle,
+    Failure,
+    QueueRecord,
+    Stage,
+    StageProgress,
+    ToWorker,
+)
+from shunter_protocol.options import Options
+
+
+@dataclass(slots=True)
+class Resolve:
+    """Fix the options of waiting tasks."""
+
+    task: str
+    bundle: Bundle
+    options: Options
+
+
+@dataclass(slots=True)
+class Park:
+    """Put waiting tasks aside until their name is known or, with none given, until `due_at`."""
+
+    bundle: Bundle
+    unknown_name: str = ""
+    due_at: int = 0
+
+
+@dataclass(slots=True)
+class Unpark:
+    unknown_name: str
+    ids: list[str]
+
+
+@dataclass(slots=True)
+class Refuse:
+    """Fail waiting tasks."""
+
+    bundle: Bundle
+    error_type: str
+    error: str
+
+
+@dataclass(slots=True)
+class HandBack:
+    """Undo the claim on tasks that never started."""
+
+    stage: str
+    bundle: Bundle
+
+
+@dataclass(slots=True)
+class EndAttempt:
+    """The bundle has the tasks' new counts and hints, and the attempt that it was claimed with."""
+
+    stage: str
+    bundle: Bundle
+    failure: Failure
+    due_at: int | None  # when they run again; 0 is at the front of the queue, None is never
+
+
+@dataclass(slots=True)
+class SaveQueue:
+    record: QueueRecord
+    pages: dict[int, Bundle | None]  # None deletes
+
+
+@dataclass(slots=True)
+class DropQueue:
+    queue: str
+
+
+@dataclass(slots=True)
+class Assume:
+    stage: Stage
+    ttl_ms: int
+
+
+@dataclass(slots=True)
+class SaveProgress:
+    stage: str
+    progress: StageProgress
+
+
+@dataclass(slots=True)
+class Revoke:
+    """If it succeeds, `Revoked` follows all that the worker reported."""
+
+    stage: str
+    even_if_claimed: bool
+
+
+@dataclass(slots=True)
+class Forget:
+    stage: str
+
+
+@dataclass(slots=True)
+class Send:
+    worker: str
+    message: ToWorker
+
+
+@dataclass(slots=True)
+class Evict:
+    """Give a worker up for dead, unless it renewed its lease after `silent_since`."""
+
+    worker: str
+    silent_since: int
+    reason: str
+
+
+@dataclass(slots=True)
+class SetAside:
+    worker: str
+    until_at: int
+
+
+@dataclass(slots=True)
+class PublishReason:
+    id: str
+    text: str | None  # None withdraws it
+
+
+@dataclass(slots=True)
+class ReadPages:
+    queue: str
+    after: int
+    count: int
+    check: bool = False
+
+
+@dataclass(slots=True)
+class ReadParked:
+    unknown_name: str
+    due_by: int
+    count: int
+
+
+@dataclass(slots=True)
+class CallRoll:
+    workers: list[str]
+    renewed_before: int
+
+
+Read = ReadPages | ReadParked | CallRoll
+Write = (
+    Resolve
+    | Park
+    | Unpark
+    | Refuse
+    | HandBack
+    | EndAttempt
+    | SaveQueue
+    | DropQueue
+    | Assume
+    | SaveProgress
+    | Revoke
+    | Forget
+    | Send
+    | Evict
+    | SetAside
+    | PublishReason
+)
+Command = Read | Write

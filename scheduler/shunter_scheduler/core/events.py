@@ -1,0 +1,61 @@
+"""What goes into the core: stream entries, and the answers to its reads."""
+
+from dataclasses import dataclass, field
+
+from shunter_protocol.messages import (
+    Definition,
+    Page,
+    QueueRecord,
+    Stage,
+    StageProgress,
+    Submitted,
+    ToScheduler,
+)
+from shunter_protocol.shape import WorkerInfo
+
+
+@dataclass(slots=True)
+class PagesRead:
+    queue: str
+    pages: list[Page]
+    is_last: bool
+
+
+@dataclass(slots=True)
+class PagesChecked:
+    queue: str
+    pages: list[Page]
+    stale: list[list[str]]  # for each page, the ids that it is no longer valid for
+    is_last: bool
+
+
+@dataclass(slots=True)
+class ParkedRead:
+    unknown_name: str
+    ids: list[str]  # all that were read, waiting or not
+    tasks: list[Submitted]
+    next_at: int | None  # when the next one is due, if there is one
+
+
+@dataclass(slots=True)
+class RollCall:
+    disconnected: list[str]
+    overdue: list[str]  # have not renewed their lease
+
+
+@dataclass(slots=True)
+class Recovered:
+    """All that a new core starts from."""
+
+    catalog: list[Definition] = field(default_factory=list)
+    workers: list[WorkerInfo] = field(default_factory=list)
+    draining: list[str] = field(default_factory=list)
+    queues: list[QueueRecord] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=list)
+    progress: dict[str, StageProgress] = field(default_factory=dict)
+    unknown_names: list[str] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+
+
+Reply = PagesRead | PagesChecked | ParkedRead | RollCall
+Event = ToScheduler | Reply

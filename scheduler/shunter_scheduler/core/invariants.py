@@ -1,0 +1,27 @@
+"""What must hold of a core between any two cycles. Tests check it after each."""
+
+from shunter_scheduler.core.cluster.ledger import HoldKind
+from shunter_scheduler.core.machine import Core
+
+
+def check(core: Core) -> None:
+    core.cluster.check()
+    slots = core.slots.slots
+    holds = {hold.id for hold in core.cluster.holds.values() if hold.kind is HoldKind.SLOT}
+    assert holds == {slot.id for slot in slots.values() if slot.stages}, "a hold has no busy slot"
+    for slot in slots.values():
+        stages = [core.stages.live[stage] for stage in slot.stages]
+        assert bool(stages) == bool(slot.shape), f"{slot.id} is both idle and busy"
+        assert slot.tasks == sum(len(live.open) for live in stages), f"{slot.id} is miscounted"
+        if slot.lanes > 1:
+            assert slot.tasks <= slot.lanes, f"{slot.id} runs more than its concurrency"
+        else:
+            assert len(stages) <= 1, f"{slot.id} has two owners"
+    for live in core.stages.live.values():
+        assert slots[live.stage.slot] is live.slot, f"{live.stage.id} is in no slot"
+    for worker in core.cluster.workers.values():
+        own = [(slot.size, slot.cards) for slot in slots.values() if slot.worker == worker.info.id]
+        assert worker.info.holds(own), f"{worker.info.name} has more slots than room"
+    for queue in core.queues.by_id.values():
+        assert queue.record.length > 0, f"{queue.id} is empty"
+        assert queue in core.order, f"{queue.id} would never be served"

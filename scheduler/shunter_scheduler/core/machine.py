@@ -1,0 +1,115 @@
+"""The core: routes events to its parts, and gathers their commands."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from shunter_protocol import messages
+from shunter_scheduler.core import events
+from shunter_scheduler.core.blocked import Blocked
+from shunter_scheduler.core.cluster.slots import SlotPool
+from shunter_scheduler.core.cluster.stages import Stages
+from shunter_scheduler.core.cluster.workers import Cluster
+from shunter_scheduler.core.commands import Command
+from shunter_scheduler.core.dispatch import Dispatcher
+from shunter_scheduler.core.liveness import Health, Leases
+from shunter_scheduler.core.placement.placer import Placer
+from shunter_scheduler.core.queueing.order import FairOrder
+from shunter_scheduler.core.queueing.queues import Queues
+from shunter_scheduler.core.queueing.usage import Usage
+from shunter_scheduler.core.reconcile import Reconciler
+from shunter_scheduler.core.settings import Settings
+from shunter_scheduler.core.tasks.admission import Admission
+from shunter_scheduler.core.tasks.attempts import Attempts
+
+
+class Core:
+    """`token` is random and this leader's own. It keeps ids apart after Redis has rolled back."""
+
+    def __init__(self, settings: Settings, token: str, state: events.Recovered, now: int) -> None:
+        out: list[Command] = []
+        serials = itertools.count(1)
+
+        def new_id() -> str:
+            return f"{token[:10]}-{next(serials)}"
+
+        self._out = out
+        self._has_more = True
+        self.cluster = cluster = Cluster()
+        self.placer = placer = Placer(cluster, settings.placement)
+        self.slots = slots = SlotPool(cluster, out, new_id, settings.slot_idle_ms)
+        self.stages = stages = Stages(slots, out, settings.stage_ttl_ms)
+        self.order = order = FairOrder(settings.strict_priority)
+        self.queues = queues = Queues(order, placer, out)
+        self.admission = Admission(queues, out)
+        self.leases = Leases(cluster, out, settings, now)
+        self.health = health = Health(cluster, out)
+        self.blocked = Blocked(cluster, placer, order, out, settings)
+        usage, attempts = Usage(cluster), Attempts(self.admission, out, token)
+        self._dispatcher = Dispatcher(
+            cluster, placer, slots, stages, queues, order, usage, self.blocked, health, new_id
+        )
+        self._reconciler = Reconciler(
+            cluster, slots, stages, queues, order, usage, attempts, health, out
+        )
+        self._handlers = self._routes()
+        self._restore(state, now)
+
+    def step(self, arrived: Iterable[events.Event], now: int) -> list[Command]:
+        """One cycle. Its commands must be committed before the next, or the core thrown away."""
+        for event in arrived:
+            self._handlers[type(event)](event, now)
+        for part in (self.health, self.stages, self.slots, self.leases, self.blocked):
+            part.tick(now)
+        self._has_more = self._dispatcher.run(now)
+        self.admission.tick(now)
+        self.stages.save()
+        self.queues.save()
+        commands = self._out.copy()
+        self._out.clear()
+        return commands
+
+    @property
+    def wake_at(self) -> int:
+        """When the next cycle is due if nothing arrives."""
+        parts = (self.health, self.stages, self.slots, self.leases, self.blocked, self.admission)
+        return 0 if self._has_more else min(part.wake_at for part in parts)
+
+    def _routes(self) -> dict[type, Callable[[Any, int], None]]:
+        return {
+            messages.Submitted: self.admission.submitted,
+            messages.Cancelled: lambda event, _: self.queues.cancelled(event.queue, event.count),
+            messages.Revived: lambda _, now: self.admission.expect(now),
+            messages.Registered: lambda event, _: self.admission.registered(event.definitions),
+            messages.WorkerJoined: self._worker_joined,
+            messages.WorkerDraining: lambda event, _: self.cluster.set_draining(event.worker, True),
+            messages.WorkerLeft: self._worker_left,
+            messages.Confirmed: self._reconciler.confirmed,
+            messages.Reported: self._reconciler.reported,
+            messages.Holdings: self._reconciler.holdings,
+            messages.Revoked: self._reconciler.revoked,
+            events.PagesRead: self.queues.pages_read,
+            events.PagesChecked: self.queues.pages_checked,
+            events.ParkedRead: self.admission.parked_read,
+            events.RollCall: self.leases.roll_called,
+        }
+
+    def _worker_joined(self, event: messages.WorkerJoined, now: int) -> None:
+        self.cluster.put_worker(event.info)
+        self.leases.joined(event.info.id)
+
+    def _worker_left(self, event: messages.WorkerLeft, now: int) -> None:
+        self._reconciler.worker_left(event, now)
+        self.leases.left(event.worker)
+
+    def _restore(self, state: events.Recovered, now: int) -> None:
+        self.admission.restore(state.catalog, state.unknown_names)
+        self.blocked.restore(state.reasons)
+        for info in state.workers:
+            self.cluster.put_worker(info)
+        for worker in state.draining:
+            self.cluster.set_draining(worker, True)
+        for record in state.queues:
+            self.queues.restore(record, now)
+        for stage in state.stages:
+            self._reconciler.restore(stage, state.progress.get(stage.id), now)

@@ -1,0 +1,1 @@
+"""The queues, and the order in which they are served."""

@@ -1,0 +1,49 @@
+"""A heap of items whose keys rise behind its back."""
+
+import heapq
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T", bound=Hashable)
+
+
+class LazyHeap(Generic[T]):
+    """A key that rose is noticed when it reaches the top. After one fell, `put` the item again."""
+
+    def __init__(self, key: Callable[[T], Any]) -> None:
+        self._key = key
+        self._heap: list[tuple[Any, int, T]] = []
+        self._current: dict[T, tuple[Any, int, T]] = {}
+        self._serial = 0
+
+    def __len__(self) -> int:
+        return len(self._current)
+
+    def __contains__(self, item: T) -> bool:
+        return item in self._current
+
+    def put(self, item: T) -> None:
+        key = self._key(item)
+        if (entry := self._current.get(item)) is None or key < entry[0]:
+            self._push(item, key)
+            if len(self._heap) > 2 * len(self._current) + 16:
+                self._heap = sorted(self._current.values())
+
+    def discard(self, item: T) -> None:
+        self._current.pop(item, None)
+
+    def first(self) -> T:
+        while True:
+            entry = self._heap[0]
+            item = entry[2]
+            is_current = self._current.get(item) is entry
+            if is_current and (key := self._key(item)) <= entry[0]:
+                return item
+            heapq.heappop(self._heap)
+            if is_current:
+                self._push(item, key)
+
+    def _push(self, item: T, key: Any) -> None:
+        self._serial += 1
+        self._current[item] = entry = (key, self._serial, item)
+        heapq.heappush(self._heap, entry)

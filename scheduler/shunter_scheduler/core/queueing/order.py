@@ -1,0 +1,152 @@
+"""Which queue is served next.
+
+Priorities share the cluster by weight, groups share a priority equally, and a group's queues go
+oldest first. Each share has a virtual time, the resource time that it has used over its weight,
+and the one furthest behind goes next (start-time fair queueing).
+
+The obvious tree (priority, group, queue) fails when a shape is blocked: every group's queue of that
+shape would be visited and parked, and woken again when any slot is freed. So queues are filed by
+shape, in lines. A blocked shape takes its lines out in one step, however many groups wait in them.
+"""
+
+from dataclasses import dataclass
+
+from shunter_protocol.options import Options, Priority
+from shunter_protocol.shape import Shape
+from shunter_protocol.timers import Timers
+from shunter_scheduler.core.queueing.lazy_heap import LazyHeap
+from shunter_scheduler.core.queueing.queue import Queue
+
+WEIGHTS: dict[Priority, int] = {"high": 100, "medium": 10, "low": 1}
+FORGET_SHARE_AFTER_MS = 1000  # with nothing waiting; it then starts level with the others
+
+
+@dataclass(slots=True, eq=False)
+class _Share:
+    time: float
+    queues: int = 0
+
+
+class _Shares:
+    """Those who split one thing: the priorities, or the groups of one priority."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, _Share] = {}
+        self.floor = 0.0  # the time at which the latest stage started; nobody saves up below it
+        self._idle: Timers[str] = Timers()
+
+    def join(self, name: str, now: int) -> None:
+        for forgotten in self._idle.expired(now):
+            del self.by_name[forgotten]
+        self._idle.clear(name)
+        share = self.by_name.setdefault(name, _Share(self.floor))
+        if not share.queues:
+            share.time = max(share.time, self.floor)
+        share.queues += 1
+
+    def leave(self, name: str, now: int) -> None:
+        self.by_name[name].queues -= 1
+        if not self.by_name[name].queues:
+            self._idle.set(name, now + FORGET_SHARE_AFTER_MS)
+
+    def charge(self, name: str, cost: float) -> None:
+        share = self.by_name[name]
+        self.floor = max(self.floor, share.time)
+        share.time = self.floor + cost
+
+    def correct(self, name: str, cost: float) -> None:
+        if share := self.by_name.get(name):
+            share.time += cost
+
+
+class _Level:
+    def __init__(self) -> None:
+        self.groups = _Shares()
+        self.awake: LazyHeap[LazyHeap[Queue]] = LazyHeap(lambda line: self.rank(line.first()))
+
+    def rank(self, queue: Queue) -> tuple[float, int]:
+        return self.groups.by_name[queue.options.group].time, queue.record.oldest_at
+
+
+class FairOrder:
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self._priorities = _Shares()
+        self._levels = {priority: _Level() for priority in WEIGHTS}
+        # A slot that is shared may have room where no new one does, so concurrency splits a line.
+        self._lines: dict[Shape, dict[tuple[Priority, int], LazyHeap[Queue]]] = {}
+
+    def __contains__(self, queue: Queue) -> bool:
+        line = self._line(queue)
+        return line is not None and queue in line
+
+    def has(self, shape: Shape) -> bool:
+        return shape in self._lines
+
+    def weight(self, shape: Shape) -> int:
+        """That of the highest priority at which the shape waits."""
+        return max(WEIGHTS[priority] for priority, _ in self._lines[shape])
+
+    def add(self, queue: Queue, now: int) -> None:
+        options, level = queue.options, self._levels[queue.options.priority]
+        self._priorities.join(options.priority, now)
+        level.groups.join(options.group, now)
+        lines = self._lines.setdefault(queue.shape, {})
+        if (line := lines.get((options.priority, options.concurrency))) is None:
+            line = lines[options.priority, options.concurrency] = LazyHeap(level.rank)
+            line.put(queue)
+            level.awake.put(line)
+        self.moved_up(queue)
+
+    def moved_up(self, queue: Queue) -> None:
+        """The queue's rank may have improved."""
+        line, level = self._line(queue), self._levels[queue.options.priority]
+        assert line is not None
+        line.put(queue)
+        if line in level.awake:
+            level.awake.put(line)
+
+    def remove(self, queue: Queue, now: int) -> None:
+        options, level = queue.options, self._levels[queue.options.priority]
+        lines = self._lines[queue.shape]
+        line = lines[options.priority, options.concurrency]
+        line.discard(queue)
+        if not line:
+            level.awake.discard(line)
+            del lines[options.priority, options.concurrency]
+        if not lines:
+            del self._lines[queue.shape]
+        self._priorities.leave(options.priority, now)
+        level.groups.leave(options.group, now)
+
+    def next(self) -> Queue | None:
+        best, best_time = None, 0.0
+        for priority, level in self._levels.items():
+            if level.awake:
+                time = max(self._priorities.by_name[priority].time, self._priorities.floor)
+                if best is None or (time < best_time and not self._strict):
+                    best, best_time = level, time
+        return best.awake.first().first() if best else None
+
+    def sleep(self, queue: Queue) -> None:
+        """Nothing in this queue's line can be placed until `wake`."""
+        line = self._line(queue)
+        assert line is not None
+        self._levels[queue.options.priority].awake.discard(line)
+
+    def wake(self, shape: Shape) -> None:
+        for (priority, _), line in self._lines.get(shape, {}).items():
+            self._levels[priority].awake.put(line)
+
+    def charge(self, options: Options, cost: float) -> None:
+        self._priorities.charge(options.priority, cost / WEIGHTS[options.priority])
+        self._levels[options.priority].groups.charge(options.group, cost)
+
+    def correct(self, options: Options, cost: float) -> None:
+        """The difference between what was used and what was charged."""
+        self._priorities.correct(options.priority, cost / WEIGHTS[options.priority])
+        self._levels[options.priority].groups.correct(options.group, cost)
+
+    def _line(self, queue: Queue) -> LazyHeap[Queue] | None:
+        lines = self._lines.get(queue.shape)
+        return lines.get((queue.options.priority, queue.options.concurrency)) if lines else None

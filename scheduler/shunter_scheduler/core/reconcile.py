@@ -1,0 +1,145 @@
+"""Brings the scheduler's view of stages and slots in line with what workers did."""
+
+from dataclasses import dataclass, replace
+
+from shunter_protocol.messages import (
+    Abandon,
+    Confirmed,
+    Failure,
+    Holdings,
+    Reported,
+    Revoked,
+    Stage,
+    StageProgress,
+    WorkerLeft,
+)
+from shunter_protocol.options import queue_id
+from shunter_scheduler.core.cluster.slots import Slot, SlotPool
+from shunter_scheduler.core.cluster.stages import LiveStage, Stages
+from shunter_scheduler.core.cluster.workers import Cluster
+from shunter_scheduler.core.commands import Command, HandBack, Send
+from shunter_scheduler.core.liveness import Health
+from shunter_scheduler.core.queueing.order import FairOrder
+from shunter_scheduler.core.queueing.queues import Queues
+from shunter_scheduler.core.queueing.usage import OVERHEAD_US, Usage
+from shunter_scheduler.core.tasks.attempts import Attempts
+
+_DROPPED = Failure("", "interrupted", "Interrupted", "the worker stopped it")
+
+
+@dataclass
+class Reconciler:
+    cluster: Cluster
+    slots: SlotPool
+    stages: Stages
+    queues: Queues
+    order: FairOrder
+    usage: Usage
+    attempts: Attempts
+    health: Health
+    out: list[Command]
+
+    def restore(self, stage: Stage, progress: StageProgress | None, now: int) -> None:
+        self.stages.restore(stage, self._slot_of(stage), progress, now)
+
+    def confirmed(self, event: Confirmed, now: int) -> None:
+        if live := self.stages.live.get(event.stage):
+            self.stages.confirm(live, event.started_at)
+
+    def reported(self, event: Reported, now: int) -> None:
+        if (live := self.stages.live.get(event.stage)) is None:
+            return
+        stage, settle = live.stage, self.stages.settle
+        succeeded = len(settle(live, event.succeeded))
+        failures = [failure for failure in event.failed if settle(live, [failure.id])]
+        for failure in failures:
+            self.attempts.ended(stage, [failure.id], failure, self._name(stage.worker), now)
+        # Mostly the store finds that these are not the stage's, and leaves them be.
+        if dropped := settle(live, event.dropped):
+            self.attempts.ended(stage, dropped, _DROPPED, "", now)
+        if returned := settle(live, event.returned):
+            self._hand_back(live, returned, "", now)
+        if ran := succeeded + len(failures):
+            self.usage.measured(stage.task, stage.bundle.options.group, ran, event.busy_us)
+        self._correct(live, ran + len(dropped), event.busy_us + ran * OVERHEAD_US)
+        if succeeded:
+            self.health.succeeded(stage.worker, stage.task, now)
+        elif any(failure.ending not in ("retry", "interrupted") for failure in failures):
+            self.health.failed(stage.worker, stage.task, now)
+        if event.closed:
+            self._close(live, self._name(stage.worker), "its report went missing", now)
+        if live.slot.shape and live.slot.lanes > 1:
+            self.order.wake(live.slot.shape)
+
+    def revoked(self, event: Revoked, now: int) -> None:
+        if live := self.stages.live.get(event.stage):
+            self._close(live, self._name(live.stage.worker), "it no longer held the task", now)
+            if live.slot.shape:
+                self.order.wake(live.slot.shape)
+
+    def worker_left(self, event: WorkerLeft, now: int) -> None:
+        for live in self.stages.on(event.worker):
+            self._close(live, event.name, event.reason, now)
+        self.slots.remove_worker(event.worker)
+        self.cluster.remove_worker(event.worker)
+        self.health.left(event.worker)
+
+    def holdings(self, event: Holdings, now: int) -> None:
+        held = set(event.stages)
+        for live in self.stages.on(event.worker):
+            if live.confirmed and live.stage.id not in held:
+                self.stages.revoke(live)
+        self.slots.offered(event.worker, event.slots, now)
+        for stage in event.orphans:
+            if stage.id not in self.stages.live:
+                self._adopt(stage, now)
+
+    def _adopt(self, stage: Stage, now: int) -> None:
+        """Redis rolled back to before this stage. Assuming it again spares a second run."""
+        options, slot = stage.bundle.options, self.slots.slots.get(stage.slot)
+        if slot and slot.shape:
+            fits = slot.shape == options.shape(stage.task) and slot.lanes > 1
+            fits = fits and slot.tasks + len(stage.bundle.ids) <= slot.lanes
+        else:
+            fits = self.cluster.has_room(stage.worker, options.size, stage.cards)
+        if fits:
+            self.stages.assume(stage, self._slot_of(stage), now)
+        else:
+            self.out.append(Send(stage.worker, Abandon(stage.id)))
+
+    def _slot_of(self, stage: Stage) -> Slot:
+        options = stage.bundle.options
+        lanes = 1 if stage.bundle.alone else options.concurrency
+        shape = options.shape(stage.task)
+        return self.slots.occupy(stage.worker, shape, stage.cards, lanes, stage.slot)
+
+    def _close(self, live: LiveStage, worker: str, reason: str, now: int) -> None:
+        if live.open and not live.started_at:
+            self._hand_back(live, list(live.open), worker, now)
+        elif live.open:
+            # Of a batch, or of a shared slot, nobody knows which task had started or is to blame.
+            shared = len(live.open) > 1 or live.slot.lanes > 1
+            cause = f"worker {worker} was lost: {reason}"
+            failure = Failure("", "lost", "WorkerLost", cause, shared=shared)
+            self.attempts.ended(live.stage, list(live.open), failure, worker, now)
+        self.stages.forget(live, now)
+
+    def _hand_back(self, live: LiveStage, ids: list[str], avoid: str, now: int) -> None:
+        stage = live.stage
+        bundle = replace(stage.bundle, ids=ids, avoid=avoid or stage.bundle.avoid)
+        if live.started_at:
+            self.out.append(HandBack(stage.id, bundle))
+        self.queues.put_back(stage.task, bundle, now)
+        self._correct(live, len(ids), 0)
+
+    def _correct(self, live: LiveStage, tasks: int, used_us: int) -> None:
+        options = live.stage.bundle.options
+        excess_us = used_us - tasks * live.estimate_us
+        self.order.correct(options, excess_us * self.usage.share(options))
+        queue = self.queues.by_id.get(queue_id(live.stage.task, options))
+        if excess_us < 0 and queue and queue in self.order:
+            self.order.moved_up(queue)
+
+    def _name(self, worker_id: str) -> str:
+        worker = self.cluster.workers.get(worker_id)
+        return worker.info.name if worker else ""

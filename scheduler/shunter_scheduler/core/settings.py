@@ -1,0 +1,19 @@
+"""What an operator can set. docs/architecture.md says what each means."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Settings:
+    placement: Literal["pack", "spread"] = "pack"
+    strict_priority: bool = False
+    keep_worker_after_ms: int = 5000
+    worker_lease_ms: int = 8000
+    disconnect_wait_ms: int = 1100
+    leader_lease_ms: int = 3000
+    stage_ttl_ms: int = 3000
+    slot_idle_ms: int = 10_000
+    max_finished: int = 1_000_000
+    min_keep_ms: int = 60_000
+    max_payload_bytes: int = 16 * 1024**2

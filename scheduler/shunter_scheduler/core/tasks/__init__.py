@@ -1,0 +1,1 @@
+"""What happens to a task before it joins a queue, and after an attempt."""

@@ -1,0 +1,84 @@
+"""From a submit to a queue: resolves options, and holds back what is unknown or not yet due."""
+
+from dataclasses import replace
+
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.messages import Definition, Submitted
+from shunter_protocol.names import COMMAND_TASK
+from shunter_protocol.options import check_combination, merge, options_of
+from shunter_protocol.timers import NEVER
+from shunter_scheduler.core.commands import Command, Park, ReadParked, Refuse, Resolve, Unpark
+from shunter_scheduler.core.events import ParkedRead
+from shunter_scheduler.core.queueing.queues import Queues
+
+PARKED_PER_READ = 500
+
+
+class Admission:
+    def __init__(self, queues: Queues, out: list[Command]) -> None:
+        self.catalog = {COMMAND_TASK: Definition(COMMAND_TASK, {})}
+        self.wake_at = 0  # when the first delayed task is due; a new leader looks at once
+        self._queues = queues
+        self._out = out
+        self._newly_known: dict[str, None] = {}
+        self._unknown: set[str] = set()
+
+    def restore(self, catalog: list[Definition], unknown_names: list[str]) -> None:
+        self._unknown.update(unknown_names)
+        self.registered(catalog)
+
+    def registered(self, definitions: list[Definition]) -> None:
+        for definition in definitions:
+            self.catalog[definition.name] = definition
+            if definition.name in self._unknown:
+                self._unknown.remove(definition.name)
+                self._newly_known[definition.name] = None
+
+    def submitted(self, event: Submitted, now: int) -> None:
+        task, bundle = event.task, event.bundle
+        if not event.resolved:
+            if (definition := self.catalog.get(task)) is None:
+                self._unknown.add(task)
+                self._out.append(Park(bundle, unknown_name=task))
+                return
+            options = options_of(merge(definition.options, bundle.options.fields))
+            try:
+                check_combination(task, options, definition.is_async)
+            except InvalidInput as error:
+                self._out.append(Refuse(bundle, InvalidInput.__name__, str(error)))
+                return
+            self._out.append(Resolve(task, bundle, options))
+            bundle = replace(bundle, options=options)
+        delay_ms = bundle.options.delay_ms
+        due_at = event.due_at or (bundle.last_at + delay_ms if delay_ms else 0)
+        if event.first:
+            self._queues.put_back(task, bundle, now)
+        elif due_at > now:
+            self._out.append(Park(bundle, due_at=due_at))
+            self.expect(due_at)
+        else:
+            self._queues.append(task, bundle, now)
+
+    def expect(self, due_at: int) -> None:
+        self.wake_at = min(self.wake_at, due_at)
+
+    def parked_read(self, read: ParkedRead, now: int) -> None:
+        if read.ids:
+            self._out.append(Unpark(read.unknown_name, read.ids))
+        for task in read.tasks:
+            self.submitted(task, now)
+        if read.next_at is None:
+            return
+        if read.unknown_name:
+            self._newly_known[read.unknown_name] = None
+        else:
+            self.expect(read.next_at)
+
+    def tick(self, now: int) -> None:
+        if self.wake_at <= now:
+            self.wake_at = NEVER
+            self._out.append(ReadParked("", now, PARKED_PER_READ))
+        if self._newly_known:
+            name = next(iter(self._newly_known))
+            del self._newly_known[name]
+            self._out.append(ReadParked(name, NEVER, PARKED_PER_READ))

@@ -1,0 +1,36 @@
+"""What a scheduler would know and decide now. It builds a core from Redis, and commits nothing."""
+
+from typing import Any
+
+from shunter_protocol.options import Fields, merge, options_of
+from shunter_protocol.redis import reads
+from shunter_protocol.redis.link import Link
+from shunter_scheduler.core.cluster.snapshot import Snapshot
+from shunter_scheduler.core.machine import Core
+from shunter_scheduler.core.settings import Settings
+from shunter_scheduler.store.redis import RedisStore
+
+
+def _core(link: Link) -> Core:
+    placement = link.call("HGET", link.keys.leader, "placement")
+    settings = Settings(placement="spread" if placement == b"spread" else "pack")
+    now = reads.now_ms(link)
+    core = Core(settings, "preview", RedisStore(link, settings).recover(), now)
+    for worker in reads.workers(link):
+        core.cluster.set_aside(worker.info.id, worker.set_aside_until > now)
+    return core
+
+
+def cluster_cache(link: Link) -> Any:
+    return Snapshot.of(_core(link).cluster).as_data()
+
+
+def where_it_would_go(link: Link, task: str, given: Fields) -> dict[str, Any]:
+    core = _core(link)
+    if (definition := core.admission.catalog.get(task)) is None:
+        return {"worker": None, "gpus": [], "why": f"no task named {task} is registered"}
+    shape = options_of(merge(definition.options, given)).shape(task)
+    if (placement := core.placer.peek(shape)) is None:
+        return {"worker": None, "gpus": [], "why": "\n".join(core.placer.explain(shape).lines())}
+    worker = core.cluster.workers[placement.worker].info.name
+    return {"worker": worker, "gpus": list(placement.cards), "why": placement.why}

@@ -1,0 +1,1 @@
+"""Commits the core's commands and recovers its state, on Redis and in memory."""

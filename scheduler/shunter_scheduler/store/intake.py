@@ -1,0 +1,90 @@
+"""Entries that producers in any language add to the submit stream, checked and made into tasks."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from shunter_protocol import payloads
+from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.names import check_name
+from shunter_protocol.options import options_of, to_fields
+from shunter_protocol.requests import Submission
+from shunter_protocol.units import about_bytes, parse_instant_ms
+
+QUOTED_BYTES = 16_384
+QUOTED_FIELDS = 64
+LONGEST_OPTION_BYTES = 65_536
+
+
+@dataclass(slots=True)
+class Plain:
+    """One entry: a task to make, or the cause of its rejection."""
+
+    entry: str
+    fields: list[bytes]
+    submission: Submission | None = None
+    cause: str = ""
+
+    def field(self, name: bytes) -> str:
+        """Empty unless it is a usable name, whatever else is wrong with the entry."""
+        value = dict(zip(self.fields[::2], self.fields[1::2], strict=True)).get(name, b"")
+        try:
+            return check_name("", value.decode())
+        except ValueError:
+            return ""
+
+    def quoted(self) -> str:
+        text = [f[:QUOTED_BYTES].decode(errors="replace") for f in self.fields[: 2 * QUOTED_FIELDS]]
+        return json.dumps(dict(zip(text[::2], text[1::2], strict=True)))
+
+
+def read_plain(entry: str, fields: list[bytes], limit: int) -> Plain:
+    try:
+        return Plain(entry, fields, _submission(entry, _as_text(fields, limit), limit))
+    except InvalidInput as error:
+        return Plain(entry, fields, cause=str(error))
+
+
+def _as_text(fields: list[bytes], limit: int) -> dict[str, str]:
+    text: dict[str, str] = {}
+    for raw_name, value in zip(fields[::2], fields[1::2], strict=True):
+        name = raw_name[:200].decode(errors="replace")
+        most = limit if name in ("args", "kwargs") else LONGEST_OPTION_BYTES
+        if name in text:
+            raise InvalidInput(f"{shown(name)} is given twice: give it once")
+        if len(value) > most:
+            size, most_size = about_bytes(len(value)), about_bytes(most)
+            raise InvalidInput(f"{shown(name)} is {size}, which is over the limit of {most_size}")
+        try:
+            text[name] = value.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise InvalidInput(f"{shown(name)} is not UTF-8 text") from None
+    return text
+
+
+def _submission(entry: str, text: dict[str, str], limit: int) -> Submission:
+    if "task" not in text:
+        raise InvalidInput("task is missing: add a field `task` with the task's name")
+    task = check_name("task", text.pop("task"))
+    task_id = check_name("id", text.pop("id", entry))
+    args = _json("args", text.pop("args", "[]"), list, '["a.mp4", 2]')
+    kwargs = _json("kwargs", text.pop("kwargs", "{}"), dict, '{"path": "a.mp4"}')
+    reply_to = check_name("reply_to", text.pop("reply_to")) if "reply_to" in text else ""
+    if "at" in text and "delay" in text:
+        raise InvalidInput("at and delay are both given: give one of them")
+    due_at = max(1, parse_instant_ms("at", text.pop("at"))) if "at" in text else 0
+    options = options_of(to_fields(text))
+    arguments = payloads.pack([args, kwargs], "the arguments", limit)
+    return Submission(task, options, [task_id], [arguments], False, due_at, reply_to)
+
+
+def _json(name: str, text: str, kind: type, example: str) -> Any:
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise InvalidInput(f"{name} is nested too deep") from None
+    except ValueError as error:
+        raise InvalidInput(f"{name} is not JSON ({error}): write {example}") from None
+    if not isinstance(value, kind):
+        raise InvalidInput(f"{name}={shown(text)} is not valid: write JSON such as {example}")
+    return value

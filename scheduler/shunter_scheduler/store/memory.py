@@ -1,0 +1,169 @@
+"""The leader's store on a namespace in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from shunter_protocol import messages as m
+from shunter_scheduler.core import commands as c
+from shunter_scheduler.core.events import (
+    PagesChecked,
+    PagesRead,
+    ParkedRead,
+    Recovered,
+    Reply,
+    RollCall,
+)
+from shunter_scheduler.core.settings import Settings
+from shunter_scheduler.store.base import Deposed
+from shunter_scheduler.store.namespace import Namespace
+from shunter_scheduler.store.parked import from_parked, merge_alike
+
+
+class MemoryStore:
+    def __init__(self, data: Namespace, settings: Settings, token: str) -> None:
+        self.token = token
+        self._data = data
+        self._lease_ms = settings.leader_lease_ms
+        self._commits = 0
+
+    def take_lead(self) -> bool:
+        data = self._data
+        if data.leader_until > data.now:
+            return False
+        data.leader, data.leader_until, data.commits = self.token, data.now + self._lease_ms, 0
+        return True
+
+    def recover(self) -> Recovered:
+        data = self._data
+        return Recovered(
+            catalog=list(data.catalog.values()),
+            workers=[worker.info for worker in data.workers.values()],
+            draining=[each for each, worker in data.workers.items() if worker.draining],
+            queues=[replace(record, taken=dict(record.taken)) for record in data.queues.values()],
+            stages=list(data.stages.values()),
+            progress=dict(data.progress),
+            unknown_names=sorted(filter(None, data.parked)),
+            reasons=list(data.reasons),
+        )
+
+    def commit(self, writes: Sequence[c.Write], consumed: Mapping[str, int]) -> None:
+        data = self._data
+        leads = (data.leader, data.commits) == (self.token, self._commits)
+        saw_truth = all(last in data.streams[stream] for stream, last in consumed.items())
+        if not (leads and saw_truth and data.leader_until > data.now):
+            raise Deposed("its lease ran out, or the store lost recent writes")
+        for write in writes:
+            self._apply(write)
+        for stream, last in consumed.items():
+            data.streams[stream] = {n: e for n, e in data.streams[stream].items() if n > last}
+        data.commits = self._commits = self._commits + 1
+        data.leader_until = data.now + self._lease_ms
+
+    def read(self, read: c.Read) -> Reply:
+        if isinstance(read, c.ReadPages):
+            return self._pages(read)
+        if isinstance(read, c.ReadParked):
+            return self._parked(read)
+        workers = self._data.workers
+        return RollCall(
+            [each for each in read.workers if each not in workers or not workers[each].connected],
+            [each for each, worker in workers.items() if worker.renewed_at <= read.renewed_before],
+        )
+
+    def _apply(self, write: c.Write) -> None:
+        data = self._data
+        match write:
+            case c.Assume(stage, ttl_ms):
+                data.stages[stage.id] = stage
+                data.assumed[stage.id] = stage.worker, data.now + ttl_ms
+                data.send(stage.worker, m.Assign(stage))
+            case c.SaveProgress(stage_id, progress):
+                data.progress[stage_id] = progress
+            case c.Forget(stage_id):
+                for book in (data.assumed, data.stages, data.progress, data.claims):
+                    book.pop(stage_id, None)
+            case c.SaveQueue(record, pages):
+                data.queues[record.id] = record
+                stored = data.pages.setdefault(record.id, {})
+                for number, page in pages.items():
+                    if page:
+                        stored[number] = page
+                    else:
+                        stored.pop(number, None)
+            case c.DropQueue(queue):
+                del data.queues[queue], data.pages[queue]
+            case c.Send(worker, message):
+                data.send(worker, message)
+            case c.HandBack(stage_id, bundle):
+                for task in map(data.tasks.get, bundle.ids):
+                    if task and task.runs_in(stage_id):
+                        task.state, task.attempt, task.worker = "waiting", bundle.attempt, ""
+            case c.EndAttempt():
+                self._end_attempt(write)
+            case c.Resolve(_, bundle, options):
+                for _, task in data.waiting(bundle):
+                    task.options, task.resolved = options, True
+            case c.Park(bundle, unknown_name, due_at):
+                self._park(bundle, unknown_name, due_at)
+            case c.Unpark(unknown_name, ids):
+                data.unpark(unknown_name, ids)
+            case c.Refuse(bundle, _, error):
+                for _, task in data.waiting(bundle):
+                    task.state, task.error = "failed", error
+            case c.Revoke(stage_id, even_if_claimed):
+                if even_if_claimed or stage_id not in data.claims:
+                    data.assumed.pop(stage_id, None)
+                    data.claims.pop(stage_id, None)
+                    data.emit(m.Revoked(stage_id))
+            case c.Evict(worker, silent_since, reason):
+                if worker in data.workers and data.workers[worker].renewed_at <= silent_since:
+                    data.remove_worker(worker, reason)
+            case c.PublishReason(reason_id, None):
+                data.reasons.pop(reason_id, None)
+            case c.PublishReason(reason_id, str(text)):
+                data.reasons[reason_id] = text
+
+    def _park(self, bundle: m.Bundle, unknown_name: str, due_at: int) -> None:
+        for task_id, _ in self._data.waiting(bundle):
+            parked = self._data.parked.setdefault(unknown_name, {})
+            parked[task_id] = bundle.last_at if unknown_name else due_at
+
+    def _end_attempt(self, write: c.EndAttempt) -> None:
+        bundle = write.bundle
+        self._park(bundle, "", 0)
+        for task_id in bundle.ids:
+            if (task := self._data.tasks.get(task_id)) and task.runs_in(write.stage):
+                task.endings.append(write.failure.ending)
+                task.error = write.failure.error
+                if write.due_at is None:
+                    task.state = "failed"
+                    continue
+                task.state, task.failures, task.losses = "waiting", bundle.failures, bundle.losses
+                task.alone, task.avoid, task.worker = bundle.alone, bundle.avoid, ""
+                self._data.parked.setdefault("", {})[task_id] = write.due_at
+
+    def _pages(self, read: c.ReadPages) -> PagesRead | PagesChecked:
+        stored = self._data.pages.get(read.queue, {})
+        numbers = sorted(number for number in stored if number > read.after)[: read.count]
+        pages = [m.Page(number, stored[number]) for number in numbers]
+        is_last = len(pages) < read.count
+        if not read.check:
+            return PagesRead(read.queue, pages, is_last)
+        valid = [dict(self._data.waiting(page.bundle)) for page in pages]
+        stale = [
+            [i for i in p.bundle.ids if i not in ok] for p, ok in zip(pages, valid, strict=True)
+        ]
+        return PagesChecked(read.queue, pages, stale, is_last)
+
+    def _parked(self, read: c.ReadParked) -> ParkedRead:
+        parked = sorted((at, i) for i, at in self._data.parked.get(read.unknown_name, {}).items())
+        due = [(at, task_id) for at, task_id in parked[: read.count] if at <= read.due_by]
+        tasks = []
+        for at, task_id in due:
+            if (t := self._data.tasks.get(task_id)) and t.state == "waiting":
+                counts = (t.attempt, t.failures, t.losses, t.alone, False, t.avoid)
+                bundle = m.Bundle([task_id], t.options, t.submitted_at, t.submitted_at, *counts)
+                until = None if read.unknown_name else at
+                tasks.append(from_parked(t.name, bundle, t.resolved, t.due_at, until))
+        next_at = parked[len(due)][0] if len(parked) > len(due) else None
+        return ParkedRead(read.unknown_name, [i for _, i in due], merge_alike(tasks), next_at)

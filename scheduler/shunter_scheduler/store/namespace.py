@@ -1,0 +1,208 @@
+"""A namespace in memory, for the simulator and the seeded tests.
+
+It does what the Lua scripts do, and one contract suite holds both to the same behaviour.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from shunter_protocol import messages as m
+from shunter_protocol.options import Options, queue_id
+from shunter_protocol.requests import Answer, Claim, Exchange, Grant, Report, Submission
+from shunter_protocol.shape import WorkerInfo
+
+
+@dataclass(slots=True)
+class TaskRecord:
+    name: str
+    options: Options
+    arguments: bytes
+    submitted_at: int
+    resolved: bool
+    due_at: int = 0
+    state: m.State = "waiting"
+    attempt: int = 0
+    failures: int = 0
+    losses: int = 0
+    alone: bool = False
+    avoid: str = ""
+    stage: str = ""
+    worker: str = ""
+    result: bytes = b""
+    error: str = ""
+    endings: list[str] = field(default_factory=list)
+
+    def waits_for(self, bundle: m.Bundle) -> bool:
+        return (
+            self.state == "waiting"
+            and self.submitted_at <= bundle.last_at
+            and self.attempt == bundle.attempt
+        )
+
+    def runs_in(self, stage: str) -> bool:
+        return self.state == "running" and self.stage == stage
+
+
+@dataclass(slots=True)
+class WorkerRecord:
+    info: WorkerInfo
+    renewed_at: int
+    exchange: int = 0
+    draining: bool = False
+    connected: bool = True
+    inbox: list[m.ToWorker] = field(default_factory=list)
+
+
+@dataclass
+class Namespace:
+    """The data, and what producers and workers do to it. Its owner sets `now`."""
+
+    now: int = 1
+    leader: str = ""
+    leader_until: int = 0
+    commits: int = 0
+    entries: int = 0
+    streams: dict[str, dict[int, m.ToScheduler]] = field(
+        default_factory=lambda: {"events": {}, "submit": {}}
+    )
+    tasks: dict[str, TaskRecord] = field(default_factory=dict)
+    catalog: dict[str, m.Definition] = field(default_factory=dict)
+    workers: dict[str, WorkerRecord] = field(default_factory=dict)
+    queues: dict[str, m.QueueRecord] = field(default_factory=dict)
+    pages: dict[str, dict[int, m.Bundle]] = field(default_factory=dict)
+    parked: dict[str, dict[str, int]] = field(default_factory=dict)
+    stages: dict[str, m.Stage] = field(default_factory=dict)
+    progress: dict[str, m.StageProgress] = field(default_factory=dict)
+    assumed: dict[str, tuple[str, int]] = field(default_factory=dict)  # worker, expiry
+    claims: dict[str, str] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    def emit(self, event: m.ToScheduler, stream: str = "events") -> None:
+        self.entries += 1
+        self.streams[stream][self.entries] = event
+
+    def send(self, worker: str, message: m.ToWorker) -> None:
+        if worker in self.workers:
+            self.workers[worker].inbox.append(message)
+
+    def waiting(self, bundle: m.Bundle) -> Iterator[tuple[str, TaskRecord]]:
+        for task_id in bundle.ids:
+            if (task := self.tasks.get(task_id)) and task.waits_for(bundle):
+                yield task_id, task
+
+    def submit(self, submission: Submission) -> None:
+        new = []
+        for task_id, arguments in zip(submission.ids, submission.arguments, strict=True):
+            if task_id not in self.tasks:
+                new.append(task_id)
+                self.tasks[task_id] = TaskRecord(
+                    submission.task,
+                    submission.options,
+                    arguments,
+                    self.now,
+                    submission.resolved,
+                    submission.due_at,
+                )
+        if new:
+            bundle = m.Bundle(new, submission.options, self.now, self.now)
+            event = m.Submitted(submission.task, bundle, submission.resolved, submission.due_at)
+            self.emit(event, "submit")
+
+    def cancel(self, task_id: str) -> None:
+        task = self.tasks[task_id]
+        if task.state == "running":
+            task.endings.append("cancelled")
+            self.send(self.claims.get(task.stage, ""), m.Cancel(task.stage, task_id))
+        elif task.state != "waiting":
+            return
+        elif (
+            not (self.unpark(task.name, [task_id]) or self.unpark("", [task_id])) and task.resolved
+        ):
+            self.emit(m.Cancelled(queue_id(task.name, task.options)), "submit")
+        task.state = "cancelled"
+
+    def retry(self, task_id: str) -> None:
+        task = self.tasks[task_id]
+        if task.state in ("failed", "cancelled"):
+            task.state, task.submitted_at, task.due_at = "waiting", self.now, self.now
+            task.failures, task.losses, task.alone, task.error, task.worker = 0, 0, False, "", ""
+            self.parked.setdefault("", {})[task_id] = self.now
+            self.emit(m.Revived(1))
+
+    def unpark(self, unknown_name: str, ids: Sequence[str]) -> int:
+        parked = self.parked.get(unknown_name, {})
+        removed = sum(parked.pop(task_id, None) is not None for task_id in ids)
+        if not parked:
+            self.parked.pop(unknown_name, None)
+        return removed
+
+    def register(self, definitions: list[m.Definition]) -> None:
+        self.catalog.update({each.name: each for each in definitions})
+        self.emit(m.Registered(definitions))
+
+    def join(self, info: WorkerInfo) -> bool:
+        if info.id not in self.workers:
+            if any(worker.info.name == info.name for worker in self.workers.values()):
+                return False
+            self.workers[info.id] = WorkerRecord(info, self.now)
+            self.emit(m.WorkerJoined(info))
+        return True
+
+    def remove_worker(self, worker: str, reason: str) -> None:
+        self.emit(m.WorkerLeft(worker, self.workers.pop(worker).info.name, reason))
+
+    def exchange(self, worker_id: str, exchange: Exchange) -> Answer:
+        if (worker := self.workers.get(worker_id)) is None:
+            return Answer(known=False)
+        if exchange.number < worker.exchange:
+            return Answer(known=True)
+        worker.exchange, worker.renewed_at = exchange.number, self.now
+        if exchange.draining and not worker.draining:
+            worker.draining = True
+            self.emit(m.WorkerDraining(worker_id))
+        grants = {claim.stage: self._claim(worker.info, claim) for claim in exchange.claims}
+        for report in exchange.reports:
+            if self.claims.get(report.event.stage) == worker_id:
+                self._record(worker.info, report)
+        if exchange.holdings:
+            self.emit(exchange.holdings)
+        if exchange.leaving:
+            self.remove_worker(worker_id, "it stopped")
+        return Answer(True, self.leader if self.leader_until > self.now else "", grants)
+
+    def _claim(self, worker: WorkerInfo, claim: Claim) -> Grant | None:
+        stage, taken = claim.stage, False
+        if is_new := self.claims.get(stage) != worker.id:
+            assumed_for, expiry = self.assumed.get(stage, ("", 0))
+            if assumed_for != worker.id or expiry < self.now:
+                return None
+            del self.assumed[stage]
+            self.claims[stage] = worker.id
+        for _, task in self.waiting(claim.bundle):
+            task.state, task.stage, task.worker, taken = "running", stage, worker.name, True
+            task.attempt += 1
+        if is_new or taken:
+            self.emit(m.Confirmed(stage, self.now if taken else 0))
+        tasks = map(self.tasks.get, claim.bundle.ids)
+        return Grant(
+            [
+                (task.arguments if claim.fetch else b"") if task and task.runs_in(stage) else None
+                for task in tasks
+            ]
+        )
+
+    def _record(self, worker: WorkerInfo, report: Report) -> None:
+        event = report.event
+        for task_id, result in zip(event.succeeded, report.results, strict=True):
+            task = self.tasks.get(task_id)
+            if task and (task.runs_in(event.stage) or task.waits_for(report.bundle)):
+                task.attempt = report.bundle.attempt + 1
+                task.state, task.result, task.worker, task.error = (
+                    "succeeded",
+                    result,
+                    worker.name,
+                    "",
+                )
+        self.emit(event)
+        if event.closed:
+            del self.claims[event.stage]

@@ -1,0 +1,27 @@
+"""Parked tasks as the events that bring them back."""
+
+from dataclasses import replace
+
+from shunter_protocol.messages import Bundle, Submitted
+
+ALREADY_DUE = 1
+
+
+def from_parked(
+    task: str, bundle: Bundle, resolved: bool, own_due_at: int, delayed_until: int | None
+) -> Submitted:
+    """`delayed_until` is None for a task that waited for its name, and may have a time to come."""
+    if delayed_until is None:
+        return Submitted(task, bundle, resolved, own_due_at)
+    return Submitted(task, bundle, resolved, ALREADY_DUE, first=delayed_until == 0)
+
+
+def merge_alike(tasks: list[Submitted]) -> list[Submitted]:
+    merged: list[Submitted] = []
+    for task in tasks:
+        last = merged[-1] if merged else None
+        if last and last.bundle.joins(task.bundle) and replace(last, bundle=task.bundle) == task:
+            last.bundle = last.bundle.joined(task.bundle)
+        else:
+            merged.append(task)
+    return merged
