@@ -1,0 +1,27 @@
+"""Shunter: a task queue that knows where work should run."""
+
+from shunter._app import App
+from shunter._context import Context, context
+from shunter._errors import ResultTimeout, Retry, TaskCancelled, TaskFailed, UnknownTask
+from shunter._handles import Handle, Handles
+from shunter._task import Signature, Task
+from shunter_protocol.errors import BacklogFull, InvalidInput, ShunterError, Unavailable
+
+__all__ = [
+    "App",
+    "BacklogFull",
+    "Context",
+    "Handle",
+    "Handles",
+    "InvalidInput",
+    "ResultTimeout",
+    "Retry",
+    "ShunterError",
+    "Signature",
+    "Task",
+    "TaskCancelled",
+    "TaskFailed",
+    "Unavailable",
+    "UnknownTask",
+    "context",
+]

@@ -1,0 +1,34 @@
+"""What tasks and handles need from wherever tasks go: Redis, or a stand-in in users' tests."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Protocol
+
+from shunter_protocol.errors import ShunterError
+from shunter_protocol.messages import State
+from shunter_protocol.requests import Submission
+
+Outcome = bytes | ShunterError  # the packed result, or what to raise in its place
+Deliver = Callable[[list[tuple[str, Outcome]]], None]
+
+
+class Backend(Protocol):
+    def submit(self, submission: Submission) -> None: ...
+
+    def submit_soon(self, submission: Submission) -> Future[None]:
+        """Returns at once."""
+
+    def outcomes(self, ids: list[str]) -> list[Outcome | None]:
+        """None for a task that has not finished."""
+
+    def watch(self, ids: list[str], deliver: Deliver) -> Callable[[], None]:
+        """Delivers each task's outcome once, from any thread. Returns what ends the watch."""
+
+    def state(self, task_id: str) -> State: ...
+
+    def why(self, task_id: str) -> str: ...
+
+    def cancel(self, ids: list[str]) -> list[State | None]:
+        """Each task's state afterwards, or None if it is unknown."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,34 @@
+"""What a running task can learn about itself."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from shunter_protocol.errors import InvalidInput, shown
+
+LONGEST_PROGRESS_MESSAGE = 500
+
+
+@dataclass(slots=True)
+class Context:
+    task_id: str = ""
+    attempt: int = 0  # from 1
+    worker: str = ""
+    gpus: tuple[int, ...] = ()  # the worker's cards that this task has
+    stopping: bool = False  # once true, the task has `stop_grace` to end, and its result is ignored
+    _report: Callable[[float, str], None] | None = field(default=None, repr=False)
+
+    def progress(self, fraction: float, message: str = "") -> None:
+        """Show how far the task is, from 0 to 1."""
+        if not 0 <= fraction <= 1:
+            raise InvalidInput(f"progress({shown(fraction)}) is not valid: give from 0 to 1")
+        if self._report:
+            self._report(float(fraction), str(message)[:LONGEST_PROGRESS_MESSAGE])
+
+
+current: ContextVar[Context] = ContextVar("shunter_context")
+
+
+def context() -> Context:
+    """That of the task which is running. Outside a task it is empty and does nothing."""
+    return current.get(None) or Context()

@@ -1,0 +1,101 @@
+"""A task's function, with its arguments and result converted as its annotations say."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import pydantic
+
+from shunter_protocol import payloads
+from shunter_protocol.errors import InvalidInput, shown
+
+Convert = Callable[[Any], Any]
+_Plan = list[tuple[int | str, Convert]]
+MOST_PLANS = 256
+_EXACT = (int, str, float, bool, bytes)
+
+
+class Function:
+    def __init__(
+        self, name: str, call: Callable[..., Any], retry_on: tuple[type[BaseException], ...] = ()
+    ) -> None:
+        self.name = name
+        self.call = call
+        self.retry_on = retry_on or (Exception,)
+        self.is_async = inspect.iscoroutinefunction(call)
+        self._signature = inspect.signature(call)
+        self._plans: dict[tuple[object, ...], _Plan] = {}
+
+    def unpack_arguments(self, payload: bytes) -> tuple[list[Any], dict[str, Any]]:
+        args, kwargs = payloads.unpack(payload)
+        pattern = (len(args), *kwargs)
+        if (plan := self._plans.get(pattern)) is None:
+            plan = self._plan(len(args), list(kwargs))
+            if len(self._plans) < MOST_PLANS:
+                self._plans[pattern] = plan
+        for place, convert in plan:
+            values = args if type(place) is int else kwargs
+            values[place] = convert(values[place])
+        return args, kwargs
+
+    def unpack_result(self, payload: bytes) -> Any:
+        value = payloads.unpack(payload)
+        return self._convert_result(value) if self._convert_result else value
+
+    def _plan(self, positional: int, keywords: list[str]) -> _Plan:
+        """Binds each argument's place instead of its value, to learn which parameter gets it."""
+        try:
+            bound = self._signature.bind(*range(positional), **{name: name for name in keywords})
+        except TypeError as error:
+            raise InvalidInput(
+                f"{self.name}{self._signature} can't be called like that: {error}"
+            ) from None
+        plan: _Plan = []
+        for name, taken in bound.arguments.items():
+            if convert := self._converters[name]:
+                places = taken if isinstance(taken, tuple | dict) else [taken]
+                plan += [(place, convert) for place in places]
+        return plan
+
+    @cached_property
+    def _converters(self) -> dict[str, Convert | None]:
+        return {
+            name: self._converter(f"argument {name}", parameter.annotation)
+            for name, parameter in self._signature.parameters.items()
+        }
+
+    @cached_property
+    def _convert_result(self) -> Convert | None:
+        return self._converter("the result", self._signature.return_annotation)
+
+    def _converter(self, what: str, annotation: Any) -> Convert | None:
+        """None where the annotation says nothing that can be checked."""
+        if annotation is inspect.Signature.empty:
+            return None
+        try:
+            holder = SimpleNamespace(__annotations__={"value": annotation})
+            names = getattr(inspect.unwrap(self.call), "__globals__", {})
+            kind = typing.get_type_hints(holder, names, include_extras=True)["value"]
+            if kind in (Any, object, type(None)):
+                return None
+            validate = pydantic.TypeAdapter(kind).validator.validate_python
+        except (NameError, AttributeError, TypeError, pydantic.PydanticUserError):
+            return None
+        exact = kind if kind in _EXACT else None
+
+        def convert(value: Any) -> Any:
+            if type(value) is exact:
+                return value
+            try:
+                return validate(value, strict=False, by_name=True, by_alias=True)
+            except pydantic.ValidationError as error:
+                first = error.errors()[0]
+                where = "".join(f"[{part!r}]" for part in first["loc"])
+                raise InvalidInput(
+                    f"{what}{where} of {self.name} is {shown(first['input'])}: {first['msg']}"
+                ) from None
+
+        return convert

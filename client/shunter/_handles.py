@@ -1,0 +1,206 @@
+"""Handles: ways to follow submitted tasks."""
+
+import asyncio
+import queue
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+from shunter._backend import Outcome
+from shunter._errors import ResultTimeout, TaskCancelled, TaskFailed, UnknownTask
+from shunter._function import Function
+from shunter._options import Duration
+from shunter_protocol import payloads
+from shunter_protocol.errors import ShunterError
+from shunter_protocol.messages import State
+from shunter_protocol.units import parse_duration_ms
+
+if TYPE_CHECKING:
+    from shunter._app import App
+
+R = TypeVar("R")
+RESULTS_WINDOW = 2000  # how many results `.results()` holds at once
+
+
+class Handle(Generic[R]):
+    """One submitted task. `await handle` is `handle.result()` for asyncio callers."""
+
+    __slots__ = ("_app", "_function", "_result", "id")
+
+    def __init__(self, app: "App", task_id: str, function: Function | None) -> None:
+        self.id = task_id
+        self._app = app
+        self._function = function
+        self._result: bytes | None = None  # a failure is not kept: the task may be retried
+
+    def result(self, timeout: Duration | None = None) -> R:
+        """Wait for the task, and return its result or raise `TaskFailed` or `TaskCancelled`."""
+        deadline = _deadline(timeout)
+        outcome = self._result or self._app._backend.outcomes([self.id])[0]
+        if outcome is None:
+            [(_, outcome)] = _arrivals(self._app, [self.id], deadline)
+        return self._value(outcome)
+
+    def state(self) -> State:
+        return self._app._backend.state(self.id)
+
+    def why(self) -> str:
+        """Why the task waits, or why it ran where it did."""
+        return self._app._backend.why(self.id)
+
+    def cancel(self) -> bool:
+        """False if the task had already succeeded or failed. If it runs, it is stopped."""
+        [state] = self._app._backend.cancel([self.id])
+        if state is None:
+            raise UnknownTask(self.id)
+        return state == "cancelled"
+
+    def __await__(self) -> Generator[Any, None, R]:
+        outcomes = yield from _all_outcomes(self._app, [self.id]).__await__()
+        return self._value(outcomes[self.id])
+
+    def _value(self, outcome: Outcome) -> R:
+        value: R = _value(outcome, self._function)
+        self._result = outcome if isinstance(outcome, bytes) else None
+        return value
+
+    def __repr__(self) -> str:
+        return f"<handle {self.id}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Handle) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+
+class Handles(Sequence[Handle[R]]):
+    """The tasks of one `map`, in order. `await handles` gives the list of their results."""
+
+    def __init__(self, app: "App", ids: list[str], function: Function | None) -> None:
+        self._app = app
+        self._ids = ids
+        self._function = function
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    @overload
+    def __getitem__(self, index: int) -> Handle[R]: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Handles[R]": ...
+
+    def __getitem__(self, index: int | slice) -> "Handle[R] | Handles[R]":
+        if isinstance(index, slice):
+            return Handles(self._app, self._ids[index], self._function)
+        return Handle(self._app, self._ids[index], self._function)
+
+    @overload
+    def results(
+        self, timeout: Duration | None = None, *, return_exceptions: Literal[False] = False
+    ) -> list[R]: ...
+    @overload
+    def results(
+        self, timeout: Duration | None = None, *, return_exceptions: Literal[True]
+    ) -> list[R | ShunterError]: ...
+
+    def results(
+        self, timeout: Duration | None = None, *, return_exceptions: bool = False
+    ) -> list[Any]:
+        """Wait for all, and return the results in order. `timeout` is for the whole wait."""
+        deadline = _deadline(timeout)
+        results: list[Any] = []
+        for start in range(0, len(self._ids), RESULTS_WINDOW):
+            window = self._ids[start : start + RESULTS_WINDOW]
+            values = {}
+            for task_id, outcome in _arrivals(self._app, window, deadline):
+                is_wanted = return_exceptions and isinstance(outcome, _TASK_ERRORS)
+                values[task_id] = outcome if is_wanted else _value(outcome, self._function)
+            results += map(values.__getitem__, window)
+        return results
+
+    def as_completed(self, timeout: Duration | None = None) -> Iterator[Handle[R]]:
+        """Each handle as its task finishes, however it does."""
+        for task_id, outcome in _arrivals(self._app, self._ids, _deadline(timeout)):
+            handle: Handle[R] = Handle(self._app, task_id, self._function)
+            if isinstance(outcome, bytes):
+                handle._result = outcome
+            elif not isinstance(outcome, _TASK_ERRORS):
+                raise outcome
+            yield handle
+
+    def cancel(self) -> int:
+        """Returns how many of the tasks are now cancelled."""
+        return self._app._backend.cancel(self._ids).count("cancelled")
+
+    def __await__(self) -> Generator[Any, None, list[R]]:
+        outcomes = yield from _all_outcomes(self._app, self._ids).__await__()
+        return [_value(outcomes[task_id], self._function) for task_id in self._ids]
+
+    def __repr__(self) -> str:
+        return f"<{len(self._ids)} handles>"
+
+
+_TASK_ERRORS = (TaskFailed, TaskCancelled, UnknownTask)
+
+
+def _value(outcome: Outcome, function: Function | None) -> Any:
+    if not isinstance(outcome, bytes):
+        raise outcome
+    return function.unpack_result(outcome) if function else payloads.unpack(outcome)
+
+
+def _deadline(timeout: Duration | None) -> float | None:
+    if timeout is None:
+        return None
+    return time.monotonic() + parse_duration_ms("timeout", timeout) / 1000
+
+
+def _arrivals(app: "App", ids: list[str], deadline: float | None) -> Iterator[tuple[str, Outcome]]:
+    backend, pending = app._backend, dict.fromkeys(ids)
+    arrived: queue.SimpleQueue[list[tuple[str, Outcome]]] = queue.SimpleQueue()
+    end_watch = backend.watch(ids, arrived.put)
+    try:
+        while pending:
+            wait_s = None if deadline is None else max(0, deadline - time.monotonic())
+            try:
+                outcomes = arrived.get(timeout=wait_s)
+            except queue.Empty:
+                outcomes = _last_look(app, list(pending))
+            for task_id, outcome in outcomes:
+                if pending.pop(task_id, False) is None:
+                    yield task_id, outcome
+    finally:
+        end_watch()
+
+
+def _last_look(app: "App", ids: list[str]) -> list[tuple[str, Outcome]]:
+    """A task that has finished never times out, however short the wait was."""
+    outcomes = app._backend.outcomes(ids)
+    if finished := [(i, each) for i, each in zip(ids, outcomes, strict=True) if each is not None]:
+        return finished
+    others = f" and {len(ids) - 1} more" if len(ids) > 1 else ""
+    raise ResultTimeout(f"no result yet from task {ids[0]}{others}: {app._backend.why(ids[0])}")
+
+
+async def _all_outcomes(app: "App", ids: list[str]) -> dict[str, Outcome]:
+    """Raises the first error to arrive."""
+    loop = asyncio.get_running_loop()
+    arrived: asyncio.Queue[list[tuple[str, Outcome]]] = asyncio.Queue()
+
+    def deliver(outcomes: list[tuple[str, Outcome]]) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(arrived.put_nowait, outcomes)
+
+    end_watch = app._backend.watch(ids, deliver)
+    found: dict[str, Outcome] = {}
+    try:
+        while len(found) < len(ids):
+            for task_id, outcome in await arrived.get():
+                if not isinstance(outcome, bytes):
+                    raise outcome
+                found[task_id] = outcome
+    finally:
+        end_watch()
+    return found

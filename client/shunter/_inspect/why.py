@@ -1,0 +1,84 @@
+"""Why a task waits, or why it ran where it did."""
+
+from shunter._errors import UnknownTask
+from shunter_protocol import codec
+from shunter_protocol.messages import QueueRecord, Stage
+from shunter_protocol.options import KINDS, options_of, shape_id
+from shunter_protocol.redis import reads
+from shunter_protocol.redis.link import Link
+from shunter_protocol.units import about_duration
+
+_FIELDS = (
+    *("state", "name", "queue", "worker", "why", "attempt", "error_type", "error"),
+    *("submitted_at", "started_at", "finished_at", *KINDS),
+)
+
+
+def why(link: Link, task_id: str) -> str:
+    values = link.call("HMGET", link.keys.task(task_id), *_FIELDS)
+    task = {
+        name: value.decode(errors="replace")
+        for name, value in zip(_FIELDS, values, strict=True)
+        if value is not None
+    }
+    if not task:
+        raise UnknownTask(task_id)
+    now, state = reads.now_ms(link), task["state"]
+
+    def ago(field: str) -> str:
+        return about_duration(now - int(task[field]))
+
+    if state == "waiting":
+        return f"waiting for {ago('submitted_at')}: {_wait(link, task_id, task, now)}"
+    where = f" on {task['worker']}" if "worker" in task else ""
+    if state == "running":
+        lines = [f"running{where} for {ago('started_at')}"]
+    else:
+        cause = f": {task['error_type']}: {task['error']}" if state == "failed" else ""
+        lines = [f"{state}{where} {ago('finished_at')} ago{cause}"]
+    if task.get("why"):
+        lines.append(f"{task['worker']} was chosen: {task['why']}")
+    return "\n".join(lines)
+
+
+def _wait(link: Link, task_id: str, task: dict[str, str], now: int) -> str:
+    keys, name = link.keys, task["name"]
+    options = options_of({option: task[option] for option in KINDS if option in task})
+    has_leader, due_at, is_unknown, reason, queue = link.pipeline(
+        [
+            ("EXISTS", keys.leader),
+            ("ZSCORE", keys.delayed, task_id),
+            ("ZSCORE", keys.parked(name), task_id),
+            ("HGET", keys.reasons, shape_id(options.shape(name))),
+            ("HGET", keys.queues, task.get("queue", "")),
+        ]
+    )
+    if not has_leader:
+        return "no scheduler is running: start one with `shunter scheduler`"
+    if is_unknown:
+        return (
+            f"no task named {name} is registered: "
+            "start a worker that has it, or run `shunter register APP`"
+        )
+    if due_at and (wait_ms := int(float(due_at)) - now) > 0:
+        if "error_type" in task:
+            return (
+                f"attempt {int(task['attempt']) + 1} is due in {about_duration(wait_ms)}\n"
+                f"attempt {task['attempt']} ended with {task['error_type']}: {task['error']}"
+            )
+        return f"it is delayed, and due in {about_duration(wait_ms)}"
+    if worker := _assigned_worker(link, task_id):
+        return f"it is on its way to {worker}, which may be starting an executor"
+    if reason and queue:
+        length = codec.unpack(QueueRecord, queue).length
+        others = f"\n{length:,} tasks wait in its queue" if length > 1 else ""
+        return f"{reason.decode()}{others}"
+    return "the scheduler is about to place it"
+
+
+def _assigned_worker(link: Link, task_id: str) -> str:
+    for stage in reads.records(link, link.keys.stages, Stage):
+        if task_id in stage.bundle.ids:
+            name: bytes | None = link.call("HGET", link.keys.worker(stage.worker), "name")
+            return (name or b"").decode()
+    return ""

@@ -1,0 +1,190 @@
+"""Waits for any number of tasks with one thread and one subscription.
+
+Scripts announce finished tasks on a channel for each topic. An announcement can be missed, so a
+task is read once its channel is subscribed, and again after every reconnect.
+"""
+
+import selectors
+import socket
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from shunter._backend import Deliver, Outcome
+from shunter._redis.outcomes import read_outcomes
+from shunter._redis.pool import Pool
+from shunter_protocol.errors import ShunterError, Unavailable
+from shunter_protocol.names import topic_of
+from shunter_protocol.redis.address import TIMEOUT_S
+from shunter_protocol.redis.link import Link
+
+QUIET_S = 2.0  # then the connection is pinged, or closed if nobody waits
+RECONNECT_S = 0.1
+
+
+class Waiter:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._lock = threading.Lock()
+        self._watchers: dict[str, dict[str, list[Deliver]]] = {}  # by topic, then task id
+        self._new: dict[str, list[str]] = {}  # by topic: ids that the thread has yet to look at
+        self._emptied: set[str] = set()
+        self._bell: socket.socket | None = None  # set while the thread runs
+
+    def watch(self, ids: list[str], deliver: Deliver) -> Callable[[], None]:
+        with self._lock:
+            for task_id in ids:
+                topic = topic_of(task_id)
+                self._watchers.setdefault(topic, {}).setdefault(task_id, []).append(deliver)
+                self._new.setdefault(topic, []).append(task_id)
+            if self._bell is None:
+                self._bell, ear = socket.socketpair()
+                self._bell.setblocking(False)
+                threading.Thread(
+                    target=self._run, args=[ear], name="shunter-wait", daemon=True
+                ).start()
+            self._ring()
+        return lambda: self._end_watch(ids, deliver)
+
+    def close(self) -> None:
+        self._fail_all(Unavailable("the app was closed"))
+        with self._lock:
+            self._ring()
+
+    def _ring(self) -> None:
+        if self._bell:
+            with suppress(BlockingIOError):
+                self._bell.send(b".")
+
+    def _end_watch(self, ids: list[str], deliver: Deliver) -> None:
+        with self._lock:
+            for task_id in ids if self._watchers else ():
+                watchers = self._watchers.get(topic_of(task_id), {}).get(task_id)
+                if watchers and deliver in watchers:
+                    watchers.remove(deliver)
+                    if not watchers:
+                        self._remove(task_id)
+
+    def _remove(self, task_id: str) -> list[Deliver]:
+        topic = topic_of(task_id)
+        tasks = self._watchers.get(topic, {})
+        watchers = tasks.pop(task_id, [])
+        if watchers and not tasks:
+            del self._watchers[topic]
+            self._emptied.add(topic)
+        return watchers
+
+    def _deliver(self, outcomes: list[tuple[str, Outcome]]) -> None:
+        due: defaultdict[Deliver, list[tuple[str, Outcome]]] = defaultdict(list)
+        with self._lock:
+            for outcome in outcomes:
+                for deliver in self._remove(outcome[0]):
+                    due[deliver].append(outcome)
+        for deliver, own in due.items():
+            deliver(own)
+
+    def _fail_all(self, error: ShunterError) -> None:
+        with self._lock:
+            ids = [task_id for tasks in self._watchers.values() for task_id in tasks]
+        self._deliver([(task_id, error) for task_id in ids])
+
+    def _run(self, ear: socket.socket) -> None:
+        with ear:
+            while True:
+                try:
+                    with Link(self._pool.address) as link:
+                        self._pool.has_connected = True
+                        self._listen(link, ear)
+                except ShunterError as error:
+                    if isinstance(error, Unavailable) and self._pool.has_connected:
+                        time.sleep(RECONNECT_S)
+                    else:
+                        self._fail_all(error)
+                with self._lock:
+                    self._new = {topic: list(tasks) for topic, tasks in self._watchers.items()}
+                    if not self._watchers and self._bell:
+                        self._bell.close()
+                        self._bell = None
+                        return
+
+    def _listen(self, link: Link, ear: socket.socket) -> None:
+        """Returns when nobody has waited for a while."""
+        subscription = _Subscription(link)
+        is_pinged = False
+        with selectors.DefaultSelector() as selector:
+            selector.register(ear, selectors.EVENT_READ)
+            selector.register(link.fileno(), selectors.EVENT_READ)
+            while True:
+                with self._lock:
+                    new, self._new = self._new, {}
+                    unwanted, self._emptied = self._emptied - self._watchers.keys(), set()
+                to_read = subscription.change(new, unwanted)
+                if link.has_reply():
+                    to_read += subscription.read()
+                    is_pinged = False
+                if to_read:
+                    self._read(to_read)
+                elif ready := selector.select(TIMEOUT_S if is_pinged else QUIET_S):
+                    if any(key.fileobj is ear for key, _ in ready):
+                        ear.recv(4096)
+                elif is_pinged:
+                    raise Unavailable("the subscription got no answer")
+                elif not self._watchers:
+                    return
+                else:
+                    link.send(["PING"])
+                    is_pinged = True
+
+    def _read(self, candidates: list[str]) -> None:
+        with self._lock:
+            ids = [each for each in candidates if each in self._watchers.get(topic_of(each), ())]
+        if ids:
+            outcomes = self._pool.call(lambda link: read_outcomes(link, ids))
+            self._deliver([(i, o) for i, o in zip(ids, outcomes, strict=True) if o is not None])
+
+
+class _Subscription:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._topics: set[str] = set()
+        self._leaving = 0
+        self._leave_later: set[str] = set()
+        self._unconfirmed: dict[str, list[str]] = {}  # ids to read once their topic is subscribed
+
+    def change(self, new: dict[str, list[str]], unwanted: set[str]) -> list[str]:
+        """Returns the new ids that can be read at once."""
+        channel = self._link.keys.done_channel
+        readable: list[str] = []
+        joining = [topic for topic in new if topic not in self._topics]
+        self._unconfirmed.update({topic: [] for topic in joining})
+        for topic, ids in new.items():
+            self._unconfirmed.get(topic, readable).extend(ids)
+        self._topics.update(joining)
+        if joining:
+            self._link.send(["SSUBSCRIBE", *map(channel, joining)])
+        # One that is still unconfirmed leaves later, so that confirmations can't be mixed up.
+        unwanted = (unwanted | self._leave_later) & self._topics - new.keys()
+        self._leave_later = unwanted & self._unconfirmed.keys()
+        if leaving := unwanted - self._leave_later:
+            self._topics -= leaving
+            self._leaving += len(leaving)
+            self._link.send(["SUNSUBSCRIBE", *map(channel, leaving)])
+        return readable
+
+    def read(self) -> list[str]:
+        """The ids that are worth reading now."""
+        ids: list[str] = []
+        prefix = self._link.keys.done_channel("")
+        while len(ids) < 10_000 and self._link.has_reply():
+            match self._link.read():
+                case [b"smessage", _, announced]:
+                    ids += announced.decode(errors="replace").split(" ")
+                case [b"ssubscribe", name, _]:
+                    ids += self._unconfirmed.pop(name.decode().removeprefix(prefix), [])
+                case [b"sunsubscribe", *_]:
+                    if not self._leaving:
+                        raise Unavailable("the namespace moved to another cluster node")
+                    self._leaving -= 1
+        return ids

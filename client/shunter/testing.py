@@ -1,0 +1,60 @@
+"""Helpers for testing code that uses Shunter."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from shunter._app import App
+from shunter._backend import Backend
+from shunter._local.cluster import LocalCluster
+from shunter._local.readiness import wait_until_ready
+from shunter._local.server import Server
+from shunter._stand_ins import Call, Capture, Inline
+
+__all__ = ["Call", "capture", "cluster", "inline"]
+
+
+@contextmanager
+def inline(app: App) -> Iterator[None]:
+    """Run each submit at once, in this process. Retries don't wait, and nothing times out."""
+    with _using(app, Inline(app)):
+        yield
+
+
+@contextmanager
+def capture(app: App) -> Iterator[list[Call]]:
+    """Record submits in the list, and run nothing."""
+    recorder = Capture(app)
+    with _using(app, recorder):
+        yield recorder.calls
+
+
+@contextmanager
+def cluster(app: App, target: str, workers: Sequence[Sequence[str]] = ((),)) -> Iterator[str]:
+    """Point `app` at a throwaway Redis, scheduler and workers, and yield its URL.
+
+    `target` is the app as `shunter worker` takes it. Each item of `workers` is one worker's flags.
+    """
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Server(folder) as server,
+        LocalCluster(server.url, log_folder=Path(folder), stop_wait_s=1) as processes,
+    ):
+        processes.start_scheduler()
+        for flags in workers:
+            processes.start_worker(target, *flags)
+        wait_until_ready(processes)
+        backend = app._new_backend(server.url, processes.namespace)
+        with _using(app, backend):
+            yield server.url
+
+
+@contextmanager
+def _using(app: App, backend: Backend) -> Iterator[None]:
+    earlier, app._stand_in = app._stand_in, backend
+    try:
+        yield
+    finally:
+        app._stand_in = earlier
+        backend.close()
