@@ -1,0 +1,65 @@
+"""An executor: imports the app, then runs the calls that its supervisor sends."""
+
+import io
+import json
+import os
+import signal
+import sys
+import threading
+
+import psutil
+
+from shunter._app import App
+from shunter._function import Function
+from shunter._loading import load_app
+from shunter_protocol import codec
+from shunter_protocol.errors import ShunterError
+from shunter_protocol.messages import Registered
+from shunter_protocol.names import COMMAND_TASK
+from shunter_workers.executor.channels import BROKEN, IDLE, NUMBER, READY, Channels, Launch
+from shunter_workers.executor.ends import Uplink, started_calls
+from shunter_workers.runners.call import CallRunner
+from shunter_workers.runners.command import run_command
+
+
+def main(launch: Launch) -> None:
+    channels = Channels(*launch["channels"])
+    for descriptor in channels:
+        os.set_inheritable(descriptor, False)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # an executor may be killed at any time
+    uplink = Uplink(channels)
+    runner = CallRunner(uplink, launch["worker"], tuple(launch["cards"]))
+    threading.Thread(target=_obey, args=(channels.stops, runner), daemon=True).start()
+    url, namespace = os.environ["SHUNTER_URL"], os.environ["SHUNTER_NAMESPACE"]
+    try:
+        app = load_app(launch["app"]) if launch["app"] else App()
+    except ShunterError as error:
+        uplink.send(BROKEN, str(error))
+        uplink.ring()
+        sys.exit(1)
+    app._redirect(url, namespace)
+    runner.payload_limit = app._payload_limit
+    runner.functions = {name: task._code for name, task in app._tasks.items()}
+    if launch["allow_commands"]:
+        runner.functions[COMMAND_TASK] = Function(COMMAND_TASK, run_command)
+    process = psutil.Process()
+    uplink.send(READY, codec.pack(Registered(app._definitions())), process.memory_info().rss)
+    uplink.ring()
+
+    def before_waiting() -> None:
+        uplink.send(IDLE, process.memory_info().rss)
+        uplink.ring()
+
+    for call in started_calls(channels, before_waiting):
+        runner.start(call)
+
+
+def _obey(stops: int, runner: CallRunner) -> None:
+    while data := os.read(stops, NUMBER.size):
+        runner.stop(*NUMBER.unpack(data))
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv.pop()))

@@ -1,0 +1,39 @@
+"""The pipes between a supervisor and an executor.
+
+calls    down: msgpack `[first call, task, attempt, ids, arguments, ids that want JSON, at once]`
+tickets  down: 4 bytes for each call. The executor must take a call's ticket to start it, and the
+         supervisor takes tickets back by reading the same pipe. Reads are atomic, so a call either
+         starts or is recalled, even while a task holds the GIL, and what is left in the pipe tells
+         which calls have started
+stops    down: 4 bytes, the call to stop. Its end tells the executor that its supervisor is gone
+frames   up: msgpack, one for each thing that happened, written before the next call starts
+bell     up: a byte when the supervisor should look at once. Otherwise it looks every few ms, so a
+         batch doesn't wake it for each task
+"""
+
+import struct
+from typing import NamedTuple, TypedDict
+
+NUMBER = struct.Struct("I")
+LARGEST_FRAME = 2**31 - 1
+
+# A frame is a list that starts with one of these, or with a call's number for a success.
+READY, BROKEN, FAILED, PROGRESS, IDLE = "ready", "broken", "failed", "progress", "idle"
+
+
+class Channels(NamedTuple):
+    calls: int
+    tickets: int
+    stops: int
+    frames: int
+    bell: int
+
+
+class Launch(TypedDict):
+    """An executor's one argument, as JSON."""
+
+    channels: list[int]
+    app: str | None
+    allow_commands: bool
+    worker: str
+    cards: list[int]

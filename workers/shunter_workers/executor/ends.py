@@ -1,0 +1,81 @@
+"""The executor's ends of its channels."""
+
+import os
+import select
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import msgpack
+
+from shunter_workers.executor.channels import LARGEST_FRAME, NUMBER, Channels
+
+
+class Call(NamedTuple):
+    number: int
+    task: str
+    attempt: int
+    id: str
+    arguments: bytes
+    wants_json: bool
+    at_once: bool
+
+
+class Uplink:
+    def __init__(self, channels: Channels) -> None:
+        self._frames, self._bell = channels.frames, channels.bell
+        self._lock = threading.Lock()
+        self._pack = msgpack.Packer(unicode_errors="backslashreplace").pack
+
+    def send(self, *frame: object) -> None:
+        with self._lock:
+            unsent: bytes | memoryview = self._pack(frame)
+            while True:
+                try:
+                    sent = os.write(self._frames, unsent)
+                except BlockingIOError:
+                    sent = 0
+                if sent == len(unsent):
+                    return
+                unsent = memoryview(unsent)[sent:]
+                self.ring()
+                writable = select.poll()
+                writable.register(self._frames, select.POLLOUT)
+                writable.poll()
+
+    def ring(self) -> None:
+        os.write(self._bell, b".")
+
+
+def started_calls(channels: Channels, before_waiting: Callable[[], None]) -> Iterator[Call]:
+    """Each call as its ticket is taken. Ends when the supervisor retires the executor."""
+    unpacker = msgpack.Unpacker(max_buffer_size=LARGEST_FRAME)
+    received: deque[Call] = deque()
+
+    def receive() -> bool:
+        while not received:
+            if not (data := os.read(channels.calls, 65536)):
+                return False
+            unpacker.feed(data)
+            for first, task, attempt, ids, arguments, wants_json, at_once in unpacker:
+                received.extend(
+                    Call(first + n, task, attempt, task_id, payload, task_id in wants_json, at_once)
+                    for n, (task_id, payload) in enumerate(zip(ids, arguments, strict=True))
+                )
+        return True
+
+    while receive():
+        while received:
+            try:
+                [number] = NUMBER.unpack(os.read(channels.tickets, NUMBER.size))
+            except BlockingIOError:  # the rest were recalled
+                received.clear()
+                break
+            # Tickets are sent ahead of their calls, so this one may be for a call still to come.
+            while receive() and (call := received.popleft()).number < number:
+                pass
+            if call.number != number:
+                return
+            yield call
+        before_waiting()

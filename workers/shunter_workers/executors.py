@@ -1,0 +1,215 @@
+"""Carries out the supervisor's instructions on executor processes, and tells it what they do."""
+
+import os
+import selectors
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from shunter_protocol.messages import Definition
+from shunter_protocol.names import random_id
+from shunter_protocol.timers import NEVER
+from shunter_workers import reaping
+from shunter_workers.config import WorkerConfig
+from shunter_workers.executor.channels import Launch
+from shunter_workers.process import ExecutorProcess
+from shunter_workers.supervisor import events
+from shunter_workers.supervisor import instructions as do
+from shunter_workers.supervisor.pool import Pool
+
+BATCH_LOOK_MS = 10
+LOOK_MS = 50
+MEASURE_MS = 100
+DYING_LOOK_MS = 5
+RETIRE_MS = 3000
+THREAD_VARIABLES = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"),
+    *("NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS"),
+    "POLARS_MAX_THREADS",
+)
+
+
+class Executors:
+    def __init__(
+        self,
+        config: WorkerConfig,
+        pool: Pool,
+        selector: selectors.BaseSelector,
+        tell: Callable[[events.Event], None],
+    ) -> None:
+        self.definitions: list[Definition] | None = None
+        self.import_error = ""
+        self._config = config
+        self._pool = pool
+        self._selector = selector
+        self._tell = tell
+        self._processes: dict[int, ExecutorProcess] = {}
+        self._dying: dict[int, ExecutorProcess] = {}
+        self._look_at = self._measure_at = NEVER
+        self._janitor = subprocess.Popen(
+            [sys.executable, "-P", "-m", reaping.__name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    @property
+    def wake_at(self) -> int:
+        return self._look_at
+
+    def carry_out(self, instruction: do.ForExecutor, now: int) -> None:
+        if isinstance(instruction, do.Spawn):
+            self._spawn(instruction)
+            return
+        if (process := self._processes.get(instruction.executor)) is None:
+            return
+        match instruction:
+            case do.Run():
+                process.run(instruction)
+                self._watch_writes(process)
+                self._look_at = min(self._look_at, now + BATCH_LOOK_MS)
+                self._measure_at = min(self._measure_at, now + LOOK_MS)
+            case do.Recall():
+                self._look(process, recall=True)
+            case do.Stop(_, call):
+                process.stop(call)
+            case do.Sweep():
+                family = reaping.family(process.pid, process.mark)
+                self._tell(events.Swept(process.number, any(p.pid != process.pid for p in family)))
+            case do.Kill(_, gently):
+                self._look(process, recall=True)
+                process.unsent.clear()
+                self._watch_writes(process)
+                if gently:
+                    process.retire()
+                self._doom(process, now + RETIRE_MS if gently else now)
+
+    def reap(self, now: int) -> None:
+        for process in self._processes.values():
+            if process.exit_code is not None:
+                self._doom(process, now)
+
+    def tick(self, now: int) -> None:
+        if self._look_at > now:
+            return
+        self._look_at = NEVER
+        for process in list(self._dying.values()):
+            self._bury(process, now)
+        for executor in [each for each in self._pool.executors.values() if each.calls]:
+            self._look(self._processes[executor.id])
+            if executor.calls:
+                wait_ms = BATCH_LOOK_MS if executor.started_to < executor.next_call else LOOK_MS
+                self._look_at = min(self._look_at, now + wait_ms)
+        if self._measure_at <= now:
+            self._measure_at = now + MEASURE_MS
+            self._measure()
+
+    def close(self) -> None:
+        """Idle executors get a moment for their exit handlers. The janitor ends what is left."""
+        idle = [
+            self._processes[executor.id]
+            for executor in self._pool.executors.values()
+            if executor.is_ready and not executor.slot and not executor.is_killed
+        ]
+        for process in idle:
+            process.retire()
+        for process in idle:
+            process.wait(RETIRE_MS / 1000 / len(idle))
+        self._janitor.communicate()
+        for process in self._processes.values():
+            process.close()
+
+    def _spawn(self, spawn: do.Spawn) -> None:
+        config, (cards, threads) = self._config, spawn.setting
+        env = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(config.cards[card].device for card in cards)
+        env["SHUNTER_URL"] = config.address.url
+        env["SHUNTER_NAMESPACE"] = config.address.keys.namespace
+        env[reaping.MARK] = random_id()
+        launch = Launch(
+            channels=[],
+            app=config.app,
+            allow_commands=config.allow_commands,
+            worker=config.name,
+            cards=list(cards),
+        )
+        try:
+            process = ExecutorProcess(spawn.executor, launch, env)
+        except OSError as error:
+            self._tell(events.Exited(spawn.executor, f"could not be started: {error}"))
+            return
+        self._processes[process.number] = process
+        self._tell_janitor(f"{process.pid} {process.mark}")
+        self._selector.register(
+            process.ours.bell, selectors.EVENT_READ, partial(self._rung, process)
+        )
+
+    def _tell_janitor(self, line: str) -> None:
+        assert self._janitor.stdin
+        with suppress(BrokenPipeError):
+            self._janitor.stdin.write(f"{line}\n".encode())
+
+    def _rung(self, process: ExecutorProcess) -> None:
+        process.answer_bell()
+        self._look(process)
+
+    def _look(self, process: ExecutorProcess, *, recall: bool = False) -> None:
+        news = process.look(recall=recall)
+        if process.definitions is not None and not process.is_told_ready:
+            process.is_told_ready = True
+            if self.definitions is None:
+                self.definitions = process.definitions
+            self._tell(events.Ready(process.number))
+        if news:
+            self._tell(news)
+
+    def _watch_writes(self, process: ExecutorProcess) -> None:
+        if process.is_writing != bool(process.unsent):
+            process.is_writing = not process.is_writing
+            if process.is_writing:
+                flush = partial(self._flush, process)
+                self._selector.register(process.ours.calls, selectors.EVENT_WRITE, flush)
+            else:
+                self._selector.unregister(process.ours.calls)
+
+    def _flush(self, process: ExecutorProcess) -> None:
+        process.flush()
+        self._watch_writes(process)
+
+    def _doom(self, process: ExecutorProcess, kill_at: int) -> None:
+        process.kill_at = min(kill_at, process.kill_at)
+        self._dying[process.number] = process
+        self._look_at = min(self._look_at, kill_at)
+
+    def _bury(self, process: ExecutorProcess, now: int) -> None:
+        if process.kill_at > now:
+            self._look_at = min(self._look_at, process.kill_at)
+            return
+        if reaping.kill_family(process.pid, process.mark) or (code := process.exit_code) is None:
+            self._look_at = min(self._look_at, now + DYING_LOOK_MS)
+            return
+        self._look(process, recall=True)
+        process.unsent.clear()
+        self._watch_writes(process)
+        self._selector.unregister(process.ours.bell)
+        del self._processes[process.number], self._dying[process.number]
+        process.close()
+        self._tell_janitor(str(process.pid))
+        cause, self.import_error = reaping.describe_exit(code), process.import_error
+        if self.import_error:
+            cause = f"could not start: {self.import_error}"
+        self._tell(events.Exited(process.number, cause, by_signal=code < 0))
+
+    def _measure(self) -> None:
+        limits = {
+            self._processes[executor.id]: executor.slot.size.memory_bytes
+            for executor in self._pool.executors.values()
+            if executor.calls and executor.slot and executor.slot.size.memory_bytes
+        }
+        children = reaping.children_by_parent() if limits else {}
+        for process, limit in limits.items():
+            used_bytes = process.used_bytes(reaping.descendants([process.pid], children), limit)
+            self._tell(events.Measured(process.number, used_bytes))

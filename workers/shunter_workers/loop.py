@@ -1,0 +1,205 @@
+"""The worker's process: one thread that joins the supervisor to Redis and to its executors."""
+
+import logging
+import selectors
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from functools import partial
+
+import tenacity
+
+from shunter_protocol.errors import ShunterError, Unavailable
+from shunter_protocol.messages import Drain
+from shunter_protocol.redis.health import Watch
+from shunter_protocol.shape import WorkerInfo
+from shunter_protocol.timers import NEVER
+from shunter_protocol.units import about_bytes, format_milli
+from shunter_workers.config import WorkerConfig
+from shunter_workers.executors import Executors
+from shunter_workers.session import Session
+from shunter_workers.supervisor import events
+from shunter_workers.supervisor.instructions import Exit, Rejoin
+from shunter_workers.supervisor.machine import Supervisor
+
+log = logging.getLogger(__name__)
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def _now() -> int:
+    return time.monotonic_ns() // 1_000_000
+
+
+class Worker:
+    def __init__(self, config: WorkerConfig) -> None:
+        self._config = config
+        self._selector = selectors.DefaultSelector()
+        self._supervisor = Supervisor(
+            config.incarnation([]), config.drain_grace_ms, config.recycle_after
+        )
+        self._executors = Executors(config, self._supervisor.pool, self._selector, self._tell)
+        self._watch = Watch(log)
+        self._info: WorkerInfo | None = None
+        self._has_joined = False
+        self._session: Session | None = None
+        self._lost_session: Session | None = None
+        self._connecting: Future[Session] | None = None
+        self._session_descriptors: list[int] = []
+        self._exit: Exit | None = None
+        self._bell, self._ear = socket.socketpair()
+
+    def run(self) -> None:
+        """Until it has drained. It must be called on the main thread."""
+        self._bell.setblocking(False)
+        signal.set_wakeup_fd(self._bell.fileno(), warn_on_full_buffer=False)
+        for number in (*STOP_SIGNALS, signal.SIGCHLD):
+            signal.signal(number, lambda *_: None)
+        self._selector.register(self._ear, selectors.EVENT_READ, self._hear)
+        try:
+            while self._exit is None:
+                self._turn()
+        finally:
+            self._executors.close()
+        if self._exit.error:
+            raise ShunterError(self._exit.error)
+        log.info("%s has stopped", self._config.name)
+
+    def _turn(self) -> None:
+        supervisor, executors, now = self._supervisor, self._executors, _now()
+        executors.tick(now)
+        while instructions := supervisor.step(now):
+            for instruction in instructions:
+                if isinstance(instruction, Exit):
+                    self._exit = instruction
+                    return
+                if isinstance(instruction, Rejoin):
+                    self._rejoin()
+                else:
+                    executors.carry_out(instruction, now)
+        if self._info is None and executors.definitions is not None:
+            self._incarnate()
+        self._talk(self._speak)
+        session = self._session
+        due_at = session.due_at if session else NEVER
+        wake_at = min(supervisor.wake_at(session is not None), executors.wake_at, due_at)
+        ready = self._selector.select(min(max(0, wake_at - _now()), 60_000) / 1000)
+        for key, _ in ready:
+            if self._selector.get_map().get(key.fd) is key:
+                key.data()
+        # After the reads, so that a worker which was frozen doesn't blame Redis.
+        if self._session and self._session.due_at <= now:
+            self._talk(lambda session: session.fail("it does not answer"))
+
+    def _tell(self, event: events.Event) -> None:
+        if isinstance(event, events.Exited):
+            if self._executors.definitions is None:
+                raise ShunterError(self._executors.import_error or f"an executor {event.cause}")
+            if not self._supervisor.pool.executors[event.executor].is_killed:
+                log.warning("an executor %s", event.cause)
+        elif isinstance(event, Drain):
+            log.info("draining: %s", event.reason)
+        self._supervisor.handle(event, _now())
+
+    def _hear(self) -> None:
+        for number in self._ear.recv(256):
+            if number == signal.SIGCHLD:
+                self._executors.reap(_now())
+            elif number in STOP_SIGNALS:
+                if not self._has_joined and not self._supervisor.jobs:
+                    self._exit = Exit()
+                elif not self._supervisor.is_draining:
+                    log.info("draining; a second signal stops running tasks and sends them back")
+                self._tell(events.Signalled())
+        if self._connecting and self._connecting.done():
+            self._adopt(self._connecting.result())
+
+    def _talk(self, use: Callable[[Session], None]) -> None:
+        if self._session:
+            try:
+                use(self._session)
+            except Unavailable as error:
+                self._watch.lost(error)
+                self._reconnect()
+
+    def _speak(self, session: Session) -> None:
+        now = _now()
+        if exchange := self._supervisor.next_exchange(now):
+            session.send(exchange, now)
+        session.listen(now)
+
+    def _read_inbox(self, session: Session) -> None:
+        for message in session.read_inbox():
+            self._tell(message)
+
+    def _incarnate(self) -> None:
+        self._info = self._config.incarnation(self._executors.definitions or [])
+        self._supervisor.worker, self._has_joined = self._info.id, False
+        if not self._info.tasks:
+            raise ShunterError(f"{self._config.app} declares no task: add one with @app.task")
+        self._reconnect()
+
+    def _rejoin(self) -> None:
+        log.warning("this worker was given up for dead; it has ended its tasks, and joins again")
+        self._incarnate()
+
+    def _reconnect(self) -> None:
+        while self._session_descriptors:
+            self._selector.unregister(self._session_descriptors.pop())
+        if self._session:
+            # Closing it before there is another would look like a crash.
+            self._session.close(stay_present=True)
+            self._session, self._lost_session = None, self._session
+        if self._connecting and not self._connecting.done():
+            self._connecting.cancel()
+        future: Future[Session] = Future()
+        self._connecting = future
+        future.add_done_callback(lambda _: self._bell.send(b"\0"))
+        threading.Thread(target=self._connect, args=[future, self._info], daemon=True).start()
+
+    def _connect(self, future: Future[Session], info: WorkerInfo) -> None:
+        """On its own thread, so that timeouts and memory limits hold while Redis is away."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Unavailable),
+            wait=tenacity.wait_random_exponential(0.02, max=0.25),
+            stop=lambda _: future.cancelled(),
+            before_sleep=lambda attempt: self._watch.lost(attempt.outcome.exception()),  # type: ignore[union-attr, arg-type]
+        )
+        with suppress(InvalidStateError):
+            try:
+                future.set_result(retrying(self._open_session, info))
+            except Exception as error:
+                future.set_exception(error)
+
+    def _open_session(self, info: WorkerInfo) -> Session:
+        session = Session(self._config.address, info.id)
+        try:
+            self._watch.connected(session.calls)
+            if not self._has_joined:
+                session.join(info, self._executors.definitions or [])
+        except BaseException:
+            session.close()
+            raise
+        return session
+
+    def _adopt(self, session: Session) -> None:
+        self._session, self._connecting = session, None
+        if self._lost_session:
+            self._lost_session.close()
+        if not self._has_joined and (info := self._info):
+            self._has_joined = True
+            size = f"{format_milli(info.cpu_milli)} cpu, {about_bytes(info.memory_bytes)}"
+            size += f", {len(info.cards)} gpu" if info.cards else ""
+            log.info("%s is ready, with %s, for %s", info.name, size, ", ".join(sorted(info.tasks)))
+        readers: list[tuple[int, Callable[[Session], None]]] = [
+            (session.inbox.fileno(), self._read_inbox),
+            (session.calls.fileno(), lambda s: self._tell(events.Answered(s.read_answer()))),
+            (session.presence.fileno(), lambda s: s.fail("the connection was closed")),
+        ]
+        for descriptor, reader in readers:
+            self._selector.register(descriptor, selectors.EVENT_READ, partial(self._talk, reader))
+            self._session_descriptors.append(descriptor)
+        self._tell(events.Connected())

@@ -1,0 +1,86 @@
+"""Finds and ends everything that an executor started.
+
+Run as a program it is the worker's janitor, which does so for all executors if the supervisor dies.
+"""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from itertools import chain
+
+import psutil
+
+MARK = "SHUNTER_EXECUTOR"  # in each executor's environment, and so in that of what it starts
+
+
+def children_by_parent() -> dict[int, list[psutil.Process]]:
+    """Every living process."""
+    children: dict[int, list[psutil.Process]] = {}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error), process.oneshot():
+            # A zombie with threads left is still exiting, and still holds its memory.
+            if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+                children.setdefault(process.ppid(), []).append(process)
+    return children
+
+
+def descendants(pids: list[int], children: dict[int, list[psutil.Process]]) -> list[psutil.Process]:
+    found: dict[int, psutil.Process] = {}
+    parents = list(pids)
+    while parents:
+        new = {child.pid: child for child in children.get(parents.pop(), [])}
+        parents += new.keys() - found.keys()
+        found |= new
+    return list(found.values())
+
+
+def family(pid: int, mark: str) -> list[psutil.Process]:
+    """The executor, if it lives, and its descendants.
+
+    No one test finds them all: a daemon leaves its parent and session, and `env -i` drops the mark.
+    """
+    children = children_by_parent()
+    found: dict[int, psutil.Process] = {}
+    for process in chain.from_iterable(children.values()):
+        with suppress(psutil.Error, OSError):
+            if os.getsid(process.pid) == pid or process.environ().get(MARK) == mark:
+                found[process.pid] = psutil.Process(process.pid)
+    return list((found | {each.pid: each for each in descendants([*found], children)}).values())
+
+
+def kill_family(pid: int, mark: str) -> bool:
+    """True if there was anything to kill; repeat it until there isn't, since they may fork."""
+    members = family(pid, mark)
+    killed = False
+    for member in members:
+        with suppress(psutil.Error):
+            member.kill()
+            killed = True
+    return killed
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    known = {each.value: each.name for each in signal.Signals}
+    return f"was killed by {known.get(-code, f'signal {-code}')}"
+
+
+def _janitor() -> None:
+    """Reads a line with the id and mark of each executor as it starts, and its id as it ends."""
+    for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(ignored, signal.SIG_IGN)
+    marks: dict[int, str] = {}
+    for line in sys.stdin:
+        pid, *mark = line.split()
+        if mark:
+            marks[int(pid)] = mark[0]
+        else:
+            del marks[int(pid)]
+    for _ in range(100):
+        marks = {pid: mark for pid, mark in marks.items() if kill_family(pid, mark)}
+
+
+if __name__ == "__main__":
+    _janitor()

@@ -1,0 +1,125 @@
+"""Runs calls of task functions: on the main thread, on other threads, or on one event loop."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from time import perf_counter_ns
+from typing import Any
+
+from shunter._calling import failure_of
+from shunter._context import Context, current
+from shunter._function import Function
+from shunter_protocol import codec, payloads
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.options import MOST_CONCURRENCY
+from shunter_workers.executor.channels import FAILED, PROGRESS
+from shunter_workers.executor.ends import Call, Uplink
+from shunter_workers.runners.command import CommandFailed
+
+
+class CallRunner:
+    def __init__(self, uplink: Uplink, worker: str, cards: tuple[int, ...]) -> None:
+        self.functions: dict[str, Function] = {}
+        self.payload_limit = 0
+        self._uplink = uplink
+        self._worker = worker
+        self._cards = cards
+        self._contexts: dict[int, Context] = {}
+        self._coroutines: dict[int, asyncio.Task[Any]] = {}
+        self._stopped_early: set[int] = set()
+        self._last_started = -1
+
+    def start(self, call: Call) -> None:
+        """Returns when the call has finished, unless it shares its slot."""
+        began_ns = perf_counter_ns()
+        report = partial(self._uplink.send, PROGRESS, call.number)
+        context = Context(call.id, call.attempt, self._worker, self._cards, False, report)
+        self._contexts[call.number] = context
+        self._last_started = call.number
+        if self._stopped_early:
+            context.stopping = call.number in self._stopped_early
+            self._stopped_early.difference_update(range(min(self._stopped_early), call.number + 1))
+        try:
+            if (function := self.functions.get(call.task)) is None:
+                raise InvalidInput(f"the app has changed on disk, and no longer has {call.task}")
+            args, kwargs = function.unpack_arguments(call.arguments)
+        except Exception as error:
+            self._fail(call, began_ns, error, None)
+            return
+        if function.is_async:
+            awaited = self._await(call, began_ns, function, args, kwargs)
+            finished = asyncio.run_coroutine_threadsafe(awaited, self._loop)
+            if not call.at_once:
+                finished.result()
+        elif call.at_once:
+            self._threads.submit(self._run, call, began_ns, function, args, kwargs)
+        else:
+            self._run(call, began_ns, function, args, kwargs)
+
+    def stop(self, number: int) -> None:
+        if number > self._last_started:
+            self._stopped_early.add(number)
+        if context := self._contexts.get(number):
+            context.stopping = True
+        if coroutine := self._coroutines.get(number):
+            self._loop.call_soon_threadsafe(coroutine.cancel)
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """One for the executor's life, so that tasks can keep connections on it."""
+        loop = asyncio.new_event_loop()
+        threading.Thread(target=loop.run_forever, name="shunter-loop", daemon=True).start()
+        return loop
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(MOST_CONCURRENCY, "shunter-task")
+
+    def _run(self, call: Call, began_ns: int, function: Function, args: Any, kwargs: Any) -> None:
+        current.set(self._contexts[call.number])
+        try:
+            value = function.call(*args, **kwargs)
+        except BaseException as error:
+            self._fail(call, began_ns, error, function)
+        else:
+            self._succeed(call, began_ns, value)
+
+    async def _await(
+        self, call: Call, began_ns: int, function: Function, args: Any, kwargs: Any
+    ) -> None:
+        current.set(context := self._contexts[call.number])
+        self._coroutines[call.number] = asyncio.current_task()  # type: ignore[assignment]
+        try:
+            value = None if context.stopping else await function.call(*args, **kwargs)
+        except BaseException as error:
+            self._fail(call, began_ns, error, function)
+        else:
+            self._succeed(call, began_ns, value)
+        finally:
+            del self._coroutines[call.number]
+
+    def _succeed(self, call: Call, began_ns: int, value: object) -> None:
+        try:
+            result = payloads.pack(value, "the result", self.payload_limit)
+            as_json = payloads.to_json(payloads.unpack(result)) if call.wants_json else None
+        except Exception as error:
+            self._fail(call, began_ns, error, None)
+            return
+        self._uplink.send(call.number, (perf_counter_ns() - began_ns) // 1000, result, as_json)
+        self._finish(call)
+
+    def _fail(
+        self, call: Call, began_ns: int, error: BaseException, function: Function | None
+    ) -> None:
+        failure = failure_of(error, call.id, function)
+        if isinstance(error, CommandFailed):
+            failure.traceback = ""
+            failure.result = payloads.pack(error.outcome, "the output", 2**31)
+        took_us = (perf_counter_ns() - began_ns) // 1000
+        self._uplink.send(FAILED, call.number, took_us, codec.pack(failure))
+        self._finish(call)
+
+    def _finish(self, call: Call) -> None:
+        if self._contexts.pop(call.number).stopping or call.at_once:
+            self._uplink.ring()

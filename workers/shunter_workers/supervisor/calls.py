@@ -1,0 +1,174 @@
+"""Calls, from when an executor gets them until there is something to report of each."""
+
+from dataclasses import replace
+
+from shunter_protocol.messages import Ending, Failure
+from shunter_protocol.requests import Grant
+from shunter_protocol.timers import Timers
+from shunter_protocol.units import about_bytes, format_duration
+from shunter_workers.supervisor import events
+from shunter_workers.supervisor.instructions import Instruction, Kill, Recall, Run, Stop, Sweep
+from shunter_workers.supervisor.state import Executor, Job
+
+OVERRUN_MS = 50  # a few times the work that a stage is sized to
+
+
+def interrupted(cause: str) -> Failure:
+    return Failure("", "interrupted", "Interrupted", cause)
+
+
+class Calls:
+    def __init__(self, out: list[Instruction], changed: dict[str, Job]) -> None:
+        self.progress: dict[tuple[str, str], tuple[float, str]] = {}
+        self._out = out
+        self._changed = changed
+        self._timeouts: Timers[tuple[Executor, int]] = Timers()
+        self._graces: Timers[tuple[Executor, int]] = Timers()
+        self._overruns: Timers[Executor] = Timers()
+
+    def issue(self, job: Job, executor: Executor, ids: list[str], grant: Grant, now: int) -> None:
+        job.is_issued = True
+        first, valid, arguments = executor.next_call, [], []
+        for task_id, payload in zip(ids, grant.arguments, strict=True):
+            if task_id not in job.open:
+                continue
+            if payload is None or task_id in job.cancelled:
+                del job.open[task_id]
+                job.report.event.dropped.append(task_id)
+                self._changed[job.stage.id] = job
+                continue
+            job.open[task_id] = executor.next_call
+            executor.calls[executor.next_call] = job, task_id
+            executor.next_call += 1
+            valid.append(task_id)
+            arguments.append(payload)
+        if valid:
+            wants_reply, at_once = grant.wants_reply, job.lanes > 1
+            self._out.append(
+                Run(executor.id, job.stage, first, valid, arguments, wants_reply, at_once)
+            )
+        if len(valid) > job.lanes:
+            self._overruns.set(executor, now + OVERRUN_MS)
+
+    def advanced(self, executor: Executor, event: events.Advanced, now: int) -> None:
+        calls, verdicts = executor.calls, executor.verdicts
+        for call, fraction, message in event.progress:
+            if entry := calls.get(call):
+                self.progress[entry[0].stage.id, entry[1]] = fraction, message
+        for call, took_us, result, reply in event.succeeded:
+            if call in verdicts:
+                self._stopped(executor, call)
+                continue
+            job, task_id = self._conclude(executor, call)
+            report = job.report
+            report.event.succeeded.append(task_id)
+            report.event.busy_us += took_us
+            report.results.append(result)
+            if reply:
+                report.replies[task_id] = reply
+        for call, took_us, failure in event.failed:
+            if call in verdicts:
+                self._stopped(executor, call)
+            else:
+                self._fail(executor, call, failure).report.event.busy_us += took_us
+        for call in range(executor.started_to, event.started_to):
+            if call in calls and (ms := calls[call][0].stage.bundle.options.timeout_ms):
+                self._timeouts.set((executor, call), now + ms)
+        for call in range(event.started_to, event.recalled_to):
+            self._hand_back(executor, call)
+        executor.started_to = max(event.started_to, event.recalled_to)
+        if executor.started_to == executor.next_call:
+            self._overruns.clear(executor)
+        if event.idle_bytes is not None:
+            executor.idle_bytes = event.idle_bytes
+
+    def stop(self, executor: Executor, call: int, verdict: Failure | None, now: int) -> None:
+        if call in executor.verdicts or executor.is_killed:
+            return
+        executor.verdicts[call] = verdict
+        job, _ = executor.calls[call]
+        if executor.started_to < executor.next_call:
+            self._out.append(Recall(executor.id))  # nothing more may start where a kill may come
+        self._out.append(Stop(executor.id, call))
+        self._graces.set((executor, call), now + job.stage.bundle.options.stop_grace_ms)
+
+    def kill(self, executor: Executor, cause: str) -> None:
+        if not executor.is_killed:
+            executor.is_killed = True
+            for call in executor.calls:
+                executor.verdicts.setdefault(call, interrupted(cause))
+            self._out.append(Kill(executor.id))
+
+    def measured(self, executor: Executor, used_bytes: int) -> None:
+        limit = executor.slot.size.memory_bytes if executor.slot else 0
+        if not limit or used_bytes <= limit or executor.is_killed:
+            return
+        used, declared = about_bytes(used_bytes), about_bytes(limit)
+        cause = f"it used {used} of memory, and declared {declared}: raise `memory`"
+        running = executor.running
+        for call in running:
+            verdict = Failure("", "memory", "MemoryExceeded", cause, shared=len(running) > 1)
+            executor.verdicts.setdefault(call, verdict)
+        self.kill(executor, "another task passed the memory limit of its executor")
+
+    def swept(self, executor: Executor, has_descendants: bool) -> None:
+        if has_descendants:
+            self.kill(executor, "a task that shared its executor left processes behind")
+        while executor.unswept and not executor.is_killed:
+            call = executor.unswept.pop()
+            self._fail(executor, call, executor.verdicts[call])
+
+    def exited(self, executor: Executor, event: events.Exited) -> None:
+        suspects = [call for call in executor.running if call not in executor.verdicts]
+        ending: Ending = "signal" if event.by_signal else "lost"
+        cause = f"its executor {event.cause}"
+        crash = Failure("", ending, "ExecutorLost", cause, shared=len(suspects) > 1)
+        for call in list(executor.calls):
+            if call < executor.started_to:
+                self._fail(executor, call, executor.verdicts.get(call, crash))
+            else:
+                self._hand_back(executor, call)
+        self._overruns.clear(executor)
+
+    def tick(self, now: int) -> None:
+        for executor in self._overruns.expired(now):
+            self._out.append(Recall(executor.id))
+        for executor, call in self._timeouts.expired(now):
+            limit = format_duration(executor.calls[call][0].stage.bundle.options.timeout_ms)
+            verdict = Failure("", "timeout", "TaskTimeout", f"it ran for longer than {limit}")
+            self.stop(executor, call, verdict, now)
+        for executor, _ in self._graces.expired(now):
+            self.kill(executor, "a task that shared its executor had to be ended")
+
+    @property
+    def wake_at(self) -> int:
+        return min(self._timeouts.next_at, self._graces.next_at, self._overruns.next_at)
+
+    def _stopped(self, executor: Executor, call: int) -> None:
+        self._graces.clear((executor, call))
+        if not executor.unswept and not executor.is_killed:
+            self._out.append(Sweep(executor.id))
+        executor.unswept.append(call)
+
+    def _conclude(self, executor: Executor, call: int) -> tuple[Job, str]:
+        job, task_id = entry = executor.calls.pop(call)
+        del job.open[task_id]
+        self._changed[job.stage.id] = job
+        if call < executor.started_to:
+            self._timeouts.clear((executor, call))
+        if executor.verdicts:
+            executor.verdicts.pop(call, None)
+            self._graces.clear((executor, call))
+        return entry
+
+    def _fail(self, executor: Executor, call: int, failure: Failure | None) -> Job:
+        job, task_id = self._conclude(executor, call)
+        if failure:
+            job.report.event.failed.append(replace(failure, id=task_id))
+        else:
+            job.report.event.dropped.append(task_id)
+        return job
+
+    def _hand_back(self, executor: Executor, call: int) -> None:
+        job, task_id = self._conclude(executor, call)
+        job.report.event.returned.append(task_id)

@@ -1,0 +1,63 @@
+"""What goes into the supervisor, besides the messages in its inbox."""
+
+from dataclasses import dataclass, field
+
+from shunter_protocol.messages import Failure, ToWorker
+from shunter_protocol.requests import Answer
+
+
+@dataclass(slots=True)
+class Connected:
+    """Any exchange that was under way has no answer, and Redis may have rolled back."""
+
+
+@dataclass(slots=True)
+class Answered:
+    answer: Answer
+
+
+@dataclass(slots=True)
+class Signalled:
+    """The first one drains the worker, and the second stops it."""
+
+
+@dataclass(slots=True)
+class Ready:
+    executor: int
+
+
+@dataclass(slots=True)
+class Advanced:
+    """What an executor has done. Its calls are numbered in the order that it got them."""
+
+    executor: int
+    started_to: int  # calls below this number have started
+    succeeded: list[tuple[int, int, bytes, bytes | None]] = field(default_factory=list)
+    failed: list[tuple[int, int, Failure]] = field(default_factory=list)  # call, µs, ...
+    progress: list[tuple[int, float, str]] = field(default_factory=list)
+    idle_bytes: int | None = None  # what its calls left allocated
+    recalled_to: int = 0  # calls from `started_to` up to this will never start
+
+
+@dataclass(slots=True)
+class Measured:
+    executor: int
+    used_bytes: int
+
+
+@dataclass(slots=True)
+class Swept:
+    executor: int
+    has_descendants: bool
+
+
+@dataclass(slots=True)
+class Exited:
+    """The executor and all its descendants are gone, and all that it did has been told."""
+
+    executor: int
+    cause: str
+    by_signal: bool = False
+
+
+Event = ToWorker | Connected | Answered | Signalled | Ready | Advanced | Measured | Swept | Exited

@@ -1,0 +1,72 @@
+"""What comes out of the supervisor, besides its exchanges."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shunter_protocol.messages import Stage
+
+
+class Setting(NamedTuple):
+    """What is fixed before an executor imports user code."""
+
+    cards: tuple[int, ...] = ()
+    threads: int = 1
+
+
+@dataclass(slots=True)
+class Spawn:
+    executor: int
+    setting: Setting
+
+
+@dataclass(slots=True)
+class Run:
+    executor: int
+    stage: Stage
+    first_call: int
+    ids: list[str]
+    arguments: list[bytes]
+    wants_reply: list[str]
+    at_once: bool  # or else one after another
+
+
+@dataclass(slots=True)
+class Recall:
+    """Take back the calls that have not started. `Advanced` answers."""
+
+    executor: int
+
+
+@dataclass(slots=True)
+class Stop:
+    """Ask one call to end."""
+
+    executor: int
+    call: int
+
+
+@dataclass(slots=True)
+class Sweep:
+    """Look for the executor's descendants. `Swept` answers."""
+
+    executor: int
+
+
+@dataclass(slots=True)
+class Kill:
+    executor: int
+    gently: bool = False  # an idle one may run its exit handlers
+
+
+@dataclass(slots=True)
+class Rejoin:
+    """Connect as a new incarnation."""
+
+
+@dataclass(slots=True)
+class Exit:
+    error: str = ""
+
+
+ForExecutor = Spawn | Run | Recall | Stop | Sweep | Kill
+Instruction = ForExecutor | Rejoin | Exit

@@ -1,0 +1,319 @@
+"""The supervisor: takes stages through their claim, their calls and their reports."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from shunter_protocol import messages
+from shunter_protocol.requests import Claim, Exchange, Grant, Report
+from shunter_protocol.shape import WorkerInfo
+from shunter_protocol.timers import NEVER, Timers
+from shunter_workers.supervisor import events
+from shunter_workers.supervisor.calls import Calls, interrupted
+from shunter_workers.supervisor.instructions import Exit, Instruction, Recall, Rejoin
+from shunter_workers.supervisor.pool import Pool
+from shunter_workers.supervisor.slots import Slots
+from shunter_workers.supervisor.state import Executor, Job
+
+HEARTBEAT_MS = 1000
+HOLDINGS_EVERY_MS = 5000
+WAIT_FOR_ROOM_MS = 10_000
+GOODBYE_MS = 3000  # how long a worker with nothing to lose tries to tell Redis that it leaves
+TASKS_PER_EXCHANGE = 4096
+FAILED_STARTS_TO_GIVE_UP = 5
+
+
+class Supervisor:
+    """`grace_ms` limits a drain, and `most_calls` an executor's life. 0 is no limit."""
+
+    def __init__(self, info: WorkerInfo, grace_ms: int = 0, most_calls: int = 0) -> None:
+        self.worker = info.id
+        self.jobs: dict[str, Job] = {}
+        self.is_draining = False
+        self._out: list[Instruction] = []
+        self._changed: dict[str, Job] = {}  # those with something to tell Redis
+        self.pool = Pool(self._out, -(-info.cpu_milli // 1000), most_calls)
+        self.slots = Slots(info, self.pool)
+        self._calls = Calls(self._out, self._changed)
+        self._grace_ms = grace_ms
+        self._roomless: dict[str, Job] = {}
+        self._room_timers: Timers[str] = Timers()
+        self._in_flight: Exchange | None = None
+        self._unanswered: list[Report] = []
+        self._exchanges = self._failed_starts = self._signals = 0
+        self._heartbeat_at = 0
+        self._holdings_at = self._grace_ends_at = self._exit_at = NEVER
+        self._leader = self._error = ""
+        self._is_given_up = False
+        self._handlers: dict[type, Callable[[Any, int], None]] = {
+            messages.Assign: self._assigned,
+            messages.ReleaseSlot: lambda event, _: self.slots.release(event.slot),
+            messages.Abandon: self._abandoned,
+            messages.Cancel: self._cancelled,
+            messages.Drain: lambda _, now: self._drain(now),
+            events.Connected: self._connected,
+            events.Answered: self._answered,
+            events.Signalled: self._signalled,
+            events.Ready: self._ready,
+            events.Advanced: lambda e, now: self._calls.advanced(self._executor(e), e, now),
+            events.Measured: lambda e, _: self._calls.measured(self._executor(e), e.used_bytes),
+            events.Swept: lambda e, _: self._calls.swept(self._executor(e), e.has_descendants),
+            events.Exited: self._exited,
+        }
+
+    def handle(self, event: events.Event, now: int) -> None:
+        self._handlers[type(event)](event, now)
+
+    def step(self, now: int) -> list[Instruction]:
+        """Call it after events, at `wake_at`, and again while it returns anything."""
+        self._calls.tick(now)
+        self.pool.tick(now)
+        self._close_jobs(now)
+        if self._is_given_up and not self.slots.any_busy:
+            self._start_afresh()
+        if self.is_draining:
+            self._wind_down(now)
+        instructions = self._out.copy()
+        self._out.clear()
+        return instructions
+
+    def wake_at(self, can_exchange: bool) -> int:
+        is_free = can_exchange and not self._in_flight and not self._is_given_up
+        exchange_at = min(self._heartbeat_at, self._holdings_at) if is_free else NEVER
+        own = min(exchange_at, self._grace_ends_at, self._exit_at, self._room_timers.next_at)
+        return min(own, self._calls.wake_at, self.pool.wake_at)
+
+    def next_exchange(self, now: int) -> Exchange | None:
+        """One is under way at a time, so news gathers while Redis is busy."""
+        is_due = self._changed or self._calls.progress or self._unanswered
+        is_due_at = min(self._heartbeat_at, self._holdings_at)
+        if self._in_flight or self._is_given_up or not (is_due or is_due_at <= now):
+            return None
+        self._exchanges += 1
+        self._heartbeat_at = now + HEARTBEAT_MS
+        exchange = self._in_flight = Exchange(self._exchanges, draining=self.is_draining)
+        exchange.reports, self._unanswered = self._unanswered, []
+        if self._holdings_at <= now:
+            self._add_holdings(exchange, now)
+        tasks = 0
+        while self._changed and tasks < TASKS_PER_EXCHANGE:
+            job = self._changed.pop(next(iter(self._changed)))
+            if claim := _claim_for(job):
+                exchange.claims.append(claim)
+                tasks += len(claim.bundle.ids)
+            if job.unsent:
+                exchange.reports.append(job.unsent)
+                tasks += len(job.unsent.results)
+                job.unsent = None
+        exchange.progress = [(*ids, *note) for ids, note in self._calls.progress.items()]
+        self._calls.progress.clear()
+        exchange.leaving = self.is_draining and not self.jobs
+        return exchange
+
+    def _add_holdings(self, exchange: Exchange, now: int) -> None:
+        orphans = []
+        for job in self.jobs.values():
+            if job.is_issued and job.open:
+                self._check(job)
+                if job.is_orphan:
+                    orphans.append(replace(job.stage, bundle=job.stage.bundle.of(list(job.open))))
+        exchange.holdings = messages.Holdings(
+            self.worker, self.slots.offers(), [*self.jobs], orphans
+        )
+        self._holdings_at = now + HOLDINGS_EVERY_MS if self.slots.by_id else NEVER
+
+    def _executor(self, event: events.Advanced | events.Measured | events.Swept) -> Executor:
+        return self.pool.executors[event.executor]
+
+    def _check(self, job: Job) -> None:
+        job.needs_check = True
+        self._changed[job.stage.id] = job
+
+    def _assigned(self, event: messages.Assign, now: int) -> None:
+        stage = event.stage
+        if self._is_given_up:
+            return
+        if job := self.jobs.get(stage.id):
+            if job.is_orphan:  # the scheduler has adopted it
+                self._check(job)
+            return
+        job = self.jobs[stage.id] = Job(stage, dict.fromkeys(stage.bundle.ids))
+        if self.is_draining:
+            job.hand_back(list(job.open))
+        elif not self.slots.admit(job):
+            self._roomless[stage.id] = job
+            self._room_timers.set(stage.id, now + WAIT_FOR_ROOM_MS)
+            return
+        self._changed[stage.id] = job
+        if self._leader:
+            self._holdings_at = min(self._holdings_at, now + HOLDINGS_EVERY_MS)
+
+    def _abandoned(self, event: messages.Abandon, now: int) -> None:
+        if (job := self.jobs.get(event.stage)) and job.is_orphan:
+            for task_id in list(job.open):
+                self._drop(job, task_id, now)
+
+    def _cancelled(self, event: messages.Cancel, now: int) -> None:
+        if job := self.jobs.get(event.stage):
+            self._drop(job, event.id, now)
+
+    def _drop(self, job: Job, task_id: str, now: int) -> None:
+        job.cancelled.add(task_id)
+        if (call := job.open.get(task_id)) is not None and job.executor:
+            self._calls.stop(job.executor, call, None, now)
+
+    def _connected(self, _: events.Connected, now: int) -> None:
+        if lost := self._in_flight:
+            self._unanswered = lost.reports + self._unanswered
+        self._in_flight, self._leader, self._heartbeat_at, self._holdings_at = None, "", now, NEVER
+        for job in self.jobs.values():
+            if job.stage.id not in self._roomless:
+                self._check(job)
+
+    def _answered(self, event: events.Answered, now: int) -> None:
+        exchange, answer, self._in_flight = self._in_flight, event.answer, None
+        assert exchange is not None
+        if exchange.leaving:
+            self._out.append(Exit(self._error))
+        elif not answer.known:
+            self._give_up()
+            return
+        if answer.leader != self._leader:
+            # With no leader to read them, holdings would only pile up.
+            self._leader, self._holdings_at = answer.leader, now if answer.leader else NEVER
+        for claim in exchange.claims:
+            if job := self.jobs.get(claim.stage):
+                if claim.stage not in answer.grants:
+                    self._changed[claim.stage] = job
+                elif grant := answer.grants[claim.stage]:
+                    self._granted(job, claim, grant, now)
+                else:
+                    self._refused(job, now)
+        for report in exchange.reports:
+            if report.event.closed:
+                self.jobs.pop(report.event.stage, None)
+                self._changed.pop(report.event.stage, None)
+
+    def _granted(self, job: Job, claim: Claim, grant: Grant, now: int) -> None:
+        job.is_confirmed, job.is_orphan = True, False
+        if not claim.fetch:
+            for task_id, arguments in zip(claim.bundle.ids, grant.arguments, strict=True):
+                if arguments is None:
+                    self._drop(job, task_id, now)
+        elif claim.bundle.ids and job.executor and not job.executor.is_killed:
+            self._calls.issue(job, job.executor, claim.bundle.ids, grant, now)
+
+    def _refused(self, job: Job, now: int) -> None:
+        if not job.is_issued:
+            job.is_confirmed = True  # so that it is not claimed again
+            job.hand_back(list(job.open))
+            self._changed[job.stage.id] = job
+        elif not job.is_orphan:
+            job.is_orphan = True
+            self._holdings_at = now if self._leader else NEVER
+
+    def _ready(self, event: events.Ready, _: int) -> None:
+        executor = self.pool.executors[event.executor]
+        executor.is_ready, self._failed_starts = True, 0
+        self._changed.update(executor.slot.jobs if executor.slot else {})
+
+    def _exited(self, event: events.Exited, now: int) -> None:
+        executor = self.pool.executors[event.executor]
+        self._calls.exited(executor, event)
+        self.pool.exited(executor)
+        for job in executor.slot.jobs.values() if executor.slot else ():
+            job.hand_back(list(job.open))
+            self._changed[job.stage.id] = job
+        if not executor.is_ready and not executor.is_killed:
+            self._failed_starts += 1
+            if self._failed_starts >= FAILED_STARTS_TO_GIVE_UP:
+                self._error = f"executors no longer start: the last one {event.cause}"
+                self._drain(now)
+        executor.is_killed = True
+        self._close_jobs(now)
+
+    def _close_jobs(self, now: int) -> None:
+        for job in self._changed.values():
+            executor = job.executor
+            is_dying = executor and executor.is_killed and executor.id in self.pool.executors
+            if not job.open and not job.is_closed and not is_dying:
+                job.is_closed = job.report.event.closed = True
+                self.slots.vacate(job, now)
+        for stage_id in self._room_timers.expired(now):
+            del self.jobs[stage_id], self._roomless[stage_id]
+        for job in [job for job in self._roomless.values() if self.slots.admit(job)]:
+            self._leave_roomless(job)
+
+    def _leave_roomless(self, job: Job) -> None:
+        del self._roomless[job.stage.id]
+        self._room_timers.clear(job.stage.id)
+        self._changed[job.stage.id] = job
+
+    def _hand_back_unstarted(self, now: int) -> None:
+        for job in list(self._roomless.values()):
+            self._leave_roomless(job)
+        for job in self.jobs.values():
+            if not job.is_issued and job.open:
+                job.hand_back(list(job.open))
+                self._changed[job.stage.id] = job
+        for executor in self.pool.executors.values():
+            if executor.started_to < executor.next_call and not executor.is_killed:
+                self._out.append(Recall(executor.id))
+        self._close_jobs(now)
+
+    def _kill_all(self, cause: str) -> None:
+        for executor in self.pool.executors.values():
+            if executor.slot:
+                self._calls.kill(executor, cause)
+
+    def _give_up(self) -> None:
+        """The scheduler has given this worker's tasks to others, so they must not go on here."""
+        self._is_given_up = True
+        for job in list(self._roomless.values()):
+            self._leave_roomless(job)
+        self._kill_all("its worker was given up for dead")
+
+    def _start_afresh(self) -> None:
+        self._is_given_up, self._unanswered = False, []
+        for book in (self.jobs, self._changed, self.slots.by_id, self._calls.progress):
+            book.clear()
+        self._out.append(Exit(self._error) if self.is_draining else Rejoin())
+
+    def _signalled(self, _: events.Signalled, now: int) -> None:
+        self._signals += 1
+        self._drain(now)
+        if self._signals > 1:
+            self._kill_all("its worker was stopped")
+            self._exit_at = min(self._exit_at, now + GOODBYE_MS)
+
+    def _drain(self, now: int) -> None:
+        if not self.is_draining:
+            self.is_draining, self._heartbeat_at = True, now
+            self._grace_ends_at = now + self._grace_ms if self._grace_ms else NEVER
+            self._hand_back_unstarted(now)
+
+    def _wind_down(self, now: int) -> None:
+        if self._grace_ends_at <= now:
+            self._grace_ends_at = NEVER
+            for executor in self.pool.executors.values():
+                for call in list(executor.calls):
+                    self._calls.stop(executor, call, interrupted("its worker's drain ran out"), now)
+        if not self.jobs:
+            self._heartbeat_at = now
+            self._exit_at = min(self._exit_at, now + GOODBYE_MS)
+        if self._exit_at <= now:
+            self._exit_at = NEVER
+            self._out.append(Exit(self._error))
+
+
+def _claim_for(job: Job) -> Claim | None:
+    stage, executor = job.stage, job.executor
+    needs_check, job.needs_check = job.needs_check, False
+    if job.is_issued:
+        wanted = needs_check and job.open
+        return (
+            Claim(stage.id, stage.bundle.of(list(job.open)), stage.why, False) if wanted else None
+        )
+    if job.open and executor and executor.is_ready and not executor.is_killed:
+        return Claim(stage.id, stage.bundle.of(list(job.open)), stage.why)
+    return None if job.is_confirmed else Claim(stage.id, stage.bundle.of([]))

@@ -1,0 +1,73 @@
+"""Gives each stage a slot and an executor, and never more than the worker has room for."""
+
+from shunter_protocol.messages import SlotOffer
+from shunter_protocol.shape import WorkerInfo
+from shunter_workers.supervisor.pool import Pool
+from shunter_workers.supervisor.state import Job, Slot
+
+
+class Slots:
+    def __init__(self, capacity: WorkerInfo, pool: Pool) -> None:
+        self.by_id: dict[str, Slot] = {}
+        self._capacity = capacity
+        self._pool = pool
+
+    @property
+    def any_busy(self) -> bool:
+        return any(slot.jobs for slot in self.by_id.values())
+
+    def offers(self) -> list[SlotOffer]:
+        return [SlotOffer(s.id, s.size, s.cards) for s in self.by_id.values() if not s.jobs]
+
+    def release(self, slot_id: str) -> None:
+        if (slot := self.by_id.get(slot_id)) and not slot.jobs:
+            del self.by_id[slot_id]
+
+    def admit(self, job: Job) -> bool:
+        """False while its room is taken, which the scheduler may not know yet."""
+        stage = job.stage
+        slot = self.by_id.get(stage.slot) or self._open(job)
+        if slot is None or (slot.jobs and not self._can_share(slot, job)):
+            return False
+        if slot.executor is None:
+            slot.executor = self._pool.take(stage)
+            slot.executor.slot = slot
+        slot.jobs[stage.id], job.slot = job, slot
+        # The rest of a batch must not wait for an import when other slots could run it.
+        most = len(job.open) if slot.executor.is_ready else job.lanes
+        job.hand_back(list(job.open)[min(most, self._pool.calls_left(slot.executor)) :])
+        return True
+
+    def vacate(self, job: Job, now: int) -> None:
+        slot, job.slot = job.slot, None
+        if slot is None:
+            return
+        del slot.jobs[job.stage.id]
+        if not slot.jobs and (executor := slot.executor):
+            slot.executor = executor.slot = None
+            if executor.id in self._pool.executors:
+                self._pool.give_back(executor, now)
+
+    def _open(self, job: Job) -> Slot | None:
+        new = Slot(job.stage.slot, job.stage.bundle.options.size, job.stage.cards)
+        if not self._fit([*self.by_id.values(), new]):
+            # The release of an idle slot was lost, or its room is needed before it arrives.
+            busy = [slot for slot in self.by_id.values() if slot.jobs]
+            if not self._fit([*busy, new]):
+                return None
+            self.by_id = {slot.id: slot for slot in busy}
+        self.by_id[new.id] = new
+        return new
+
+    def _fit(self, slots: list[Slot]) -> bool:
+        return self._capacity.holds([(slot.size, slot.cards) for slot in slots])
+
+    def _can_share(self, slot: Slot, job: Job) -> bool:
+        other, executor = next(iter(slot.jobs.values())), slot.executor
+        return (
+            executor is not None
+            and not executor.is_killed
+            and self._pool.calls_left(executor) > 0
+            and job.lanes == other.lanes > 1
+            and job.stage.task == other.stage.task
+        )
