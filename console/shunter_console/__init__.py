@@ -1,0 +1,1 @@
+"""The `shunter` command. Its modules are not a public interface."""

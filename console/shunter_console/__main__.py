@@ -1,0 +1,3 @@
+from shunter_console.main import main
+
+main()

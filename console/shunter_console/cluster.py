@@ -1,0 +1,105 @@
+"""Commands about the cluster and its workers."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Exit
+
+from shunter_console.flags import Json, Namespace, Url, connect
+from shunter_console.output import say, say_json, say_table
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.units import about_bytes
+
+MOST_WAITING_SHOWN = 10
+
+
+def status(as_json: Json = False, url: Url = None, namespace: Namespace = None) -> None:
+    """Show the leader, the workers, how many tasks there are, and what waits."""
+    from shunter._inspect import cluster
+
+    with connect(url, namespace) as link:
+        found = cluster.status(link)
+    if as_json:
+        say_json(found)
+        return
+    say(f"leader   {found['leader'] or 'none: start `shunter scheduler`'}")
+    say(f"tasks    {', '.join(f'{count:,} {state}' for state, count in found['tasks'].items())}")
+    if found["rejected"]:
+        say(f"rejected {found['rejected']:,} entries: see XRANGE {link.keys.rejected} - +")
+    say()
+    _say_workers(found["workers"])
+    for waiting in found["waiting"][:MOST_WAITING_SHOWN]:
+        say(
+            f"\n{waiting['count']:,} of {waiting['name']} waiting: {waiting['reason'] or 'in turn'}"
+        )
+
+
+def list_workers(
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+) -> None:
+    """List workers, with what they have and use."""
+    from shunter._inspect import cluster
+
+    with connect(url, namespace) as link:
+        workers = cluster.workers(link)
+    say_json(workers) if as_json else _say_workers(workers)
+
+
+def _say_workers(workers: list[dict[str, Any]]) -> None:
+    if not workers:
+        say("no workers: start `shunter worker APP`")
+        return
+    say_table(
+        ["worker", "state", "cpu", "memory", "gpu", "resources", "labels"], map(_row, workers)
+    )
+
+
+def _row(worker: dict[str, Any]) -> list[str]:
+    used, has = worker["used"], worker["capacity"]
+    return [
+        worker["name"],
+        worker["state"].replace("_", " "),
+        f"{used['cpu']:g}/{has['cpu']:g}",
+        f"{about_bytes(used['memory'])}/{about_bytes(has['memory'])}",
+        f"{used['gpu']:g}/{has['gpu']:g}" if has["gpu"] else "",
+        " ".join(f"{name}={used['resources'][name]}/{n}" for name, n in has["resources"].items()),
+        " ".join(f"{key}={value}" for key, value in worker["labels"].items() if key != "worker"),
+    ]
+
+
+def drain(
+    name: Annotated[str, Argument(help="The worker's name.", show_default=False)],
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+) -> None:
+    """Have a worker finish its running tasks, take no more, and exit."""
+    from shunter._inspect import actions
+
+    with connect(url, namespace) as link:
+        if not actions.drain(link, name):
+            raise InvalidInput(f"there is no worker {name}: see `shunter workers list`")
+    say_json({"draining": name}) if as_json else say(f"{name} is draining")
+
+
+def doctor(as_json: Json = False, url: Url = None, namespace: Namespace = None) -> None:
+    """Check Redis, the leader and the workers, and say what to change. Exits 1 on a problem."""
+    from shunter._inspect.doctor import examine
+
+    with connect(url, namespace) as link:
+        checks = examine(link)
+    if as_json:
+        say_json({"checks": [check._asdict() for check in checks]})
+    else:
+        for check in checks:
+            say(f"{check.verdict:<8} {check.name:<12} {check.detail}")
+    raise Exit(any(check.verdict == "problem" for check in checks))
+
+
+def dump(as_json: Json = False, url: Url = None, namespace: Namespace = None) -> None:
+    """Print the cluster cache, as a scheduler would build it now. It is always JSON."""
+    from shunter_scheduler.preview import cluster_cache
+
+    with connect(url, namespace) as link:
+        say_json(cluster_cache(link))

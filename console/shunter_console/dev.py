@@ -1,0 +1,56 @@
+"""`shunter dev`: a whole cluster in one terminal."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from shunter._local.cluster import LocalCluster
+from shunter._local.server import Server
+from shunter_console.output import say
+from shunter_protocol.errors import ShunterError, Unavailable
+from shunter_protocol.redis.address import Address
+from shunter_protocol.redis.link import Link
+
+DATA_FOLDER = Path(".shunter")
+
+
+@contextmanager
+def ending_cleanly() -> Iterator[ExitStack]:
+    """Any signal to stop unwinds the stack, and no further one can cut that short."""
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    for number in signals:
+        signal.signal(number, signal.default_int_handler)
+    with ExitStack() as stack:
+        try:
+            yield stack
+        finally:
+            for number in signals:
+                signal.signal(number, signal.SIG_IGN)
+
+
+def run_dev(app: str, address: Address) -> None:
+    with suppress(KeyboardInterrupt), ending_cleanly() as stack:
+        if server := _server_if_needed(address):
+            stack.enter_context(server)
+            (DATA_FOLDER / ".gitignore").write_text("*\n")
+            say(f"started Redis at {address}, with its data in {DATA_FOLDER}")
+        local = stack.enter_context(LocalCluster(address.url, address.keys.namespace))
+        processes = {"scheduler": local.start_scheduler(), "worker": local.start_worker(app)}
+        say("Ctrl-C stops everything")
+        while not (ended := [role for role, each in processes.items() if each.poll() is not None]):
+            time.sleep(0.1)
+        raise ShunterError(f"the {ended[0]} has ended, so the rest was stopped")
+
+
+def _server_if_needed(address: Address) -> Server | None:
+    try:
+        Link(address).close()
+    except Unavailable:
+        url = urlsplit(address.url)
+        if url.scheme != "redis" or url.hostname not in ("127.0.0.1", "localhost") or url.password:
+            raise
+        return Server(DATA_FOLDER, url.port or 6379, ["appendonly yes"])
+    return None

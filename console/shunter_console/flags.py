@@ -1,0 +1,119 @@
+"""Flags that several commands share."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.names import check_name
+
+if TYPE_CHECKING:
+    from shunter_protocol.redis.link import Link
+
+Url = Annotated[
+    str | None,
+    Option(
+        "--url", metavar="URL", help="Redis. [default: SHUNTER_URL, or redis://127.0.0.1:6379/0]"
+    ),
+]
+Namespace = Annotated[
+    str | None,
+    Option("--namespace", metavar="NAME", help="[default: SHUNTER_NAMESPACE, or default]"),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+_TASK_OPTIONS = {
+    "cpu": ("N", "CPUs, such as 2 or 0.5."),
+    "memory": ("SIZE", "Such as 4Gi."),
+    "gpu": ("N", "A fraction of one card, or whole cards."),
+    "gpu_memory": ("SIZE", "Memory on each of its cards."),
+    "concurrency": ("N", "How many calls share a slot."),
+    "spread": ("LABEL", "Spread tasks over this label's values."),
+    "priority": ("LEVEL", "high, medium or low."),
+    "group": ("NAME", "Groups get equal shares."),
+    "delay": ("TIME", "Start no sooner than this from now."),
+    "at": ("DATE", "Start no sooner than this, in ISO 8601 with a zone."),
+    "timeout": ("TIME", "The limit for each attempt."),
+    "retries": ("N", "Further attempts after a failure."),
+    "backoff": ("TIME", "The wait before the first retry."),
+    "max_backoff": ("TIME", "The longest wait before a retry."),
+    "on_lost": ("WHAT", "retry, or fail to run at most once."),
+    "stop_grace": ("TIME", "How long a stopped task gets to end."),
+    "id": ("ID", "The first submit of an id wins."),
+    "keep": ("TIME", "How long the outcome is kept."),
+}
+_MAP_OPTIONS = {
+    "resource": ("K=N", "A named resource. Repeatable."),
+    "require": ("K=V", "A label that the worker must have; V|V for any of several. Repeatable."),
+    "prefer": ("K=V", "A label that the worker should have. Repeatable."),
+}
+
+
+def with_task_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command a flag for each task option, and passes it those given as `options`."""
+
+    @functools.wraps(command)
+    def gather(**flags: Any) -> None:
+        options = {name: value for name in _TASK_OPTIONS if (value := flags.pop(name)) is not None}
+        if given := pairs("--resource", flags.pop("resource")):
+            options["resources"] = given
+        for name in ("require", "prefer"):
+            if choices := _choices(f"--{name}", flags.pop(name)):
+                options[name] = choices
+        command(**flags, options=options)
+
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[
+                kind, Option(f"--{name.replace('_', '-')}", metavar=shape, help=about)
+            ],
+        )
+        for table, kind in ((_TASK_OPTIONS, str | None), (_MAP_OPTIONS, list[str] | None))
+        for name, (shape, about) in table.items()
+    ]
+    own = [
+        each for each in inspect.signature(command).parameters.values() if each.name != "options"
+    ]
+    gather.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    gather.__annotations__ = {each.name: each.annotation for each in [*own, *added]}
+    return gather
+
+
+def pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in given or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InvalidInput(f"{flag} {shown(pair)} is not valid: write {flag} KEY=VALUE")
+        if found.setdefault(check_name(flag, key), value) != value:
+            raise InvalidInput(f"{flag} gives {key} twice: give it once")
+    return found
+
+
+def _choices(flag: str, given: list[str] | None) -> dict[str, list[str]]:
+    return {label: values.split("|") for label, values in pairs(flag, given).items()}
+
+
+def json_argument(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise InvalidInput("an argument is nested too deep") from None
+    except ValueError:
+        raise InvalidInput(
+            f"the argument {shown(text)} is not JSON: for text, write '{json.dumps(text[:60])}'"
+        ) from None
+
+
+def connect(url: str | None, namespace: str | None) -> "Link":
+    from shunter_protocol.redis.address import Address
+    from shunter_protocol.redis.link import Link
+
+    return Link(Address(url, namespace))

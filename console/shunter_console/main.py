@@ -1,0 +1,58 @@
+"""The `shunter` command. Commands import what they need when they run, to start quickly."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from shunter_console import cluster, running, submitting, tasks
+from shunter_console.output import printable
+from shunter_protocol.errors import ShunterError
+
+
+def _group(about: str) -> typer.Typer:
+    # Tracebacks that show local variables could show a password.
+    return typer.Typer(
+        help=about,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def build() -> typer.Typer:
+    root = _group("A task queue that knows where work should run.")
+    for command in (running.demo, running.dev, running.scheduler, running.worker):
+        root.command()(command)
+    root.command(context_settings={"ignore_unknown_options": True})(submitting.submit)
+    root.command(context_settings={"allow_interspersed_args": False})(submitting.run)
+    for other in (submitting.register, cluster.status, tasks.why, cluster.doctor, cluster.dump):
+        root.command()(other)
+    groups: dict[str, tuple[str, dict[str, Callable[..., None]]]] = {
+        "tasks": (
+            "List, show, cancel and retry tasks.",
+            {
+                "list": tasks.list_tasks,
+                "show": tasks.show,
+                "cancel": tasks.cancel,
+                "retry": tasks.retry,
+            },
+        ),
+        "workers": (
+            "List and drain workers.",
+            {"list": cluster.list_workers, "drain": cluster.drain},
+        ),
+    }
+    for name, (about, commands) in groups.items():
+        root.add_typer(group := _group(about), name=name)
+        for verb, function in commands.items():
+            group.command(verb)(function)
+    return root
+
+
+def main() -> None:
+    try:
+        build()(prog_name="shunter")
+    except ShunterError as error:
+        sys.exit(f"error: {printable(str(error))}")

@@ -1,0 +1,196 @@
+"""Commands about tasks."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from shunter_console.flags import Json, Namespace, Url, connect
+from shunter_console.output import local_time, say, say_json, say_table
+from shunter_protocol import payloads
+from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.messages import STATES, State
+from shunter_protocol.units import about_duration
+
+if TYPE_CHECKING:
+    from shunter_protocol.redis.link import Link
+
+Id = Annotated[str, Argument(metavar="ID", show_default=False)]
+Ids = Annotated[list[str] | None, Argument(metavar="[ID]...", show_default=False)]
+InState = Annotated[str | None, Option("--state", metavar="STATE", help="Only in this state.")]
+Named = Annotated[str | None, Option("--name", metavar="TASK", help="Only of this name.")]
+InGroup = Annotated[str | None, Option("--group", metavar="GROUP", help="Only of this group.")]
+OnWorker = Annotated[str | None, Option("--worker", metavar="N", help="Only on this worker.")]
+WithError = Annotated[
+    str | None, Option("--error-type", metavar="TYPE", help="Only with this error.")
+]
+LONGEST_VALUE = 2000
+
+
+def _find(
+    link: "Link", state: str | None, allowed: tuple[State, ...], *fields: str | None
+) -> Iterator[dict[str, Any]]:
+    from shunter._inspect import tasks
+
+    if state and state not in allowed:
+        raise InvalidInput(
+            f"--state {shown(state)} is not valid here: write {' or '.join(allowed)}"
+        )
+    states = tuple(each for each in allowed if state in (None, each))
+    return tasks.find(link, tasks.Filter(states, *fields))
+
+
+def list_tasks(
+    state: InState = None,
+    name: Named = None,
+    group: InGroup = None,
+    worker: OnWorker = None,
+    error_type: WithError = None,
+    limit: Annotated[int, Option(min=1, metavar="N", help="At most this many.")] = 50,
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+) -> None:
+    """List tasks: running, then waiting, then the latest to fail, be cancelled and succeed."""
+    order: tuple[State, ...] = ("running", "waiting", "failed", "cancelled", "succeeded")
+    with connect(url, namespace) as link:
+        found = list(islice(_find(link, state, order, name, group, worker, error_type), limit + 1))
+    if as_json:
+        say_json(found[:limit])
+        return
+    say_table(
+        ["id", "name", "state", "worker", "attempt", "submitted", "error"],
+        [
+            [
+                *(t[key] for key in ("id", "name", "state", "worker", "attempt")),
+                local_time(t["submitted_at"]),
+                _error(t),
+            ]
+            for t in found[:limit]
+        ],
+    )
+    if len(found) > limit:
+        say("there are more: raise --limit, or add a filter")
+
+
+def _error(task: dict[str, Any]) -> str:
+    return f"{task['error_type']}: {task['error'] or ''}" if task["error_type"] else ""
+
+
+def show(task_id: Id, as_json: Json = False, url: Url = None, namespace: Namespace = None) -> None:
+    """Show a task, with its arguments, attempts and outcome."""
+    from shunter._inspect import tasks, why
+
+    with connect(url, namespace) as link:
+        task = tasks.show(link, task_id)
+        task["why"] = why.why(link, task_id)
+    if as_json:
+        say_json(task)
+        return
+    say(f"{task['id']} ({task['name']}): {task['why']}\n")
+    progress = task["progress"]
+    lines = {
+        "submitted": local_time(task["submitted_at"]),
+        "options": " ".join(f"{name}={value}" for name, value in task["options"].items()),
+        "args": task["args"] and _short_json(task["args"]),
+        "kwargs": task["kwargs"] and _short_json(task["kwargs"]),
+        "progress": progress is not None and f"{progress:.0%} {task['progress_message'] or ''}",
+        "result": (task["state"] == "succeeded" or task["result"]) and _short_json(task["result"]),
+    }
+    for label, text in lines.items():
+        if text:
+            say(f"{label:<10} {text}")
+    if task["attempts"]:
+        say()
+        header = ["attempt", "worker", "started", "took", "ending", "error"]
+        say_table(header, map(_attempt_row, task["attempts"]))
+    if task["traceback"]:
+        say(f"\n{task['traceback']}")
+
+
+def _attempt_row(attempt: dict[str, Any]) -> list[object]:
+    started_at, finished_at = attempt["started_at"], attempt["finished_at"]
+    times = local_time(started_at), finished_at and about_duration(finished_at - started_at)
+    return [attempt["attempt"], attempt["worker"], *times, attempt["ending"], attempt["error"]]
+
+
+def _short_json(value: object) -> str:
+    text = payloads.to_json(value).decode()
+    return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}... (all of it: --json)"
+
+
+def why(task_id: Id, as_json: Json = False, url: Url = None, namespace: Namespace = None) -> None:
+    """Say why a task waits, or why it ran where it did."""
+    from shunter._inspect import tasks, why
+
+    with connect(url, namespace) as link:
+        answer = {"id": task_id, "state": tasks.state(link, task_id), "why": why.why(link, task_id)}
+    say_json(answer) if as_json else say(answer["why"])
+
+
+def _chosen(
+    link: "Link",
+    ids: list[str] | None,
+    state: str | None,
+    allowed: tuple[State, ...],
+    *fields: str | None,
+) -> list[str]:
+    from shunter._inspect import tasks
+
+    if bool(ids) == any([state, *fields]):
+        raise InvalidInput("give either ids or a filter, such as --name TASK or --state STATE")
+    if not ids:
+        return [task["id"] for task in _find(link, state, allowed, *fields)]
+    for task_id in ids:
+        tasks.state(link, task_id)  # so that a typo changes nothing
+    return ids
+
+
+def cancel(
+    ids: Ids = None,
+    state: InState = None,
+    name: Named = None,
+    group: InGroup = None,
+    worker: OnWorker = None,
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+) -> None:
+    """Cancel waiting and running tasks, by id or by filter."""
+    from shunter._inspect import actions
+
+    with connect(url, namespace) as link:
+        chosen = _chosen(link, ids, state, STATES[:2], name, group, worker)
+        done = [after == "cancelled" for after in actions.cancel(link, chosen)]
+    _report("cancelled", chosen, done, as_json, ids and "had already finished")
+
+
+def retry(
+    ids: Ids = None,
+    state: InState = None,
+    name: Named = None,
+    group: InGroup = None,
+    worker: OnWorker = None,
+    error_type: WithError = None,
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+) -> None:
+    """Run failed or cancelled tasks again. A filter takes failed ones, unless --state says."""
+    from shunter._inspect import actions
+
+    fields = (name, group, worker, error_type)
+    state = state or ("failed" if any(fields) else None)
+    with connect(url, namespace) as link:
+        chosen = _chosen(link, ids, state, ("failed", "cancelled"), *fields)
+        done = actions.retry(link, chosen)
+    _report("retried", chosen, done, as_json, ids and "has neither failed nor been cancelled")
+
+
+def _report(verb: str, ids: list[str], done: list[bool], as_json: bool, otherwise: object) -> None:
+    changed = [task_id for task_id, is_done in zip(ids, done, strict=True) if is_done]
+    count = f"{len(changed):,} task{'' if len(changed) == 1 else 's'}"
+    say_json({verb: changed}) if as_json else say(f"{verb} {count}")
+    if otherwise and not all(done):
+        raise InvalidInput(f"task {ids[done.index(False)]} {otherwise}")
