@@ -49,6 +49,10 @@ class Judge:
         scores = [rule for rule in self.rules if isinstance(rule, Score)]
         self._standing_filters = [rule for rule in filters if not rule.reads_room]
         self._room_filters = [rule for rule in filters if rule.reads_room]
+        # If so, enough CPU, memory and GPU is all that a worker in good standing needs.
+        self.is_plain = len(self._room_filters) == 1 and not (
+            shape.size.gpu_memory_bytes or shape.size.resources
+        )
         self._cached_scores = [rule for rule in scores if not rule.live]
         self.live_scores = [rule for rule in scores if rule.live]
         self._scores = self._cached_scores + self.live_scores

@@ -1,6 +1,7 @@
 """Keeps a worker for a large task, so that smaller ones cannot take its room as it frees up."""
 
 from collections.abc import Iterable
+from heapq import nsmallest
 
 from shunter_protocol.shape import Shape, Size
 from shunter_scheduler.core.cluster.ledger import Hold, HoldKind
@@ -9,6 +10,7 @@ from shunter_scheduler.core.cluster.workers import Cluster, Worker
 from shunter_scheduler.core.placement.judge import Costs, Judge
 
 MOST_PASSED_OVER = 256
+MOST_CANDIDATES = 64  # counting the tasks in the way is too slow to do for thousands of workers
 
 
 class Keeping:
@@ -33,13 +35,29 @@ class Keeping:
             passed = self.passed_over[shape] = [*passed, other_than][-MOST_PASSED_OVER:]
         turns = {worker_id: turn for turn, worker_id in enumerate(passed, 1)}
 
-        def distance(candidate: tuple[Costs, Worker]) -> tuple[object, ...]:
-            wishes, worker = candidate
-            left = tasks_in_the_way(worker, shape.size, _nearest_cards(worker, shape.size))
-            return turns.get(worker.info.id, 0), left, wishes, len(worker.holds), worker.order
-
-        if nearest := min((pair for pair in able if not pair[1].kept), key=distance, default=None):
-            worker_id, cards = nearest[1].info.id, _nearest_cards(nearest[1], shape.size)
+        size = shape.size
+        likely = nsmallest(
+            MOST_CANDIDATES,
+            (
+                (turns.get(w.info.id, 0), _guess_in_the_way(w, size), wishes, w.order, w)
+                for wishes, w in able
+                if not w.kept
+            ),
+        )
+        counted = [
+            (
+                turn,
+                tasks_in_the_way(w, size, _nearest_cards(w, size)),
+                wishes,
+                len(w.holds),
+                order,
+                w,
+            )
+            for turn, _, wishes, order, w in likely
+        ]
+        if counted:
+            nearest = min(counted)[-1]
+            worker_id, cards = nearest.info.id, _nearest_cards(nearest, size)
             self.holds[shape] = Hold(f"kept {worker_id}", worker_id, shape, cards, HoldKind.KEPT)
             self._cluster.hold(self.holds[shape])
 
@@ -74,6 +92,21 @@ def tasks_in_the_way(worker: Worker, size: Size, cards: Cards) -> int:
         room, count = room.plus(helpful.shape.size, helpful.cards, 1), count + 1
         slots.remove(helpful)
     return count
+
+
+def _guess_in_the_way(worker: Worker, size: Size) -> float:
+    """As if all its slots were the same size."""
+    free, capacity = worker.free, worker.capacity
+    part = _part_to_free(size.cpu_milli, free.cpu_milli, capacity.cpu_milli)
+    part = max(part, _part_to_free(size.memory_bytes, free.memory_bytes, capacity.memory_bytes))
+    if size.gpu_milli:
+        gpu = _part_to_free(size.gpu_milli, free.most_gpu_milli(), capacity.most_gpu_milli())
+        part = max(part, gpu)
+    return part * len(worker.holds)
+
+
+def _part_to_free(needed: int, free: int, capacity: int) -> float:
+    return (needed - free) / (capacity - free) if needed > free else 0
 
 
 def _uses(size: Size, resource: str) -> bool:

@@ -78,8 +78,8 @@ class Ranking:
     def read_news(self) -> bool:
         """False if an invalidation overtook it, so that it has to read again."""
         stats, standings, entries, seen = self._stats, self._standings, self._entries, self.news
-        judge_fit, invalidations = self.judge.fit, stats.invalidations
-        cpu, memory, gpu, _, _ = self.judge.shape.size
+        judge, shape, invalidations = self.judge, self.judge.shape, stats.invalidations
+        cpu, memory, gpu, _, _ = shape.size
         only_lane = None if self._lane_labels else self._lanes.setdefault((), [])
         for group in reversed(self._likeness.groups.values()):
             if group.news <= seen:
@@ -99,7 +99,12 @@ class Ranking:
                     continue
                 cost, cards = known[1], known[3]
             else:
-                fit = judge_fit(worker, group.room)
+                room = group.room
+                fit = (
+                    judge.policy.fit(shape, worker, room)
+                    if judge.is_plain
+                    else judge.fit(worker, room)
+                )
                 if stats.invalidations != invalidations:
                     stats.discarded_writes += 1
                     return False

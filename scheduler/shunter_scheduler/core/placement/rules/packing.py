@@ -65,10 +65,10 @@ class Packing(Policy):
         if not any(room.card_milli):
             return (0, 0, self._skew(shape.size, room), room.cpu_milli, room.memory_bytes), ()
         info = worker.info
-        survey = self._surveys.get(info.id)
-        if survey is None or survey.info is not info or survey.room != room:
-            survey = self._survey(info, room, survey)
-        _, _, state, usable = survey
+        survey = self._surveys.get(info.id) or self._survey(info, room, None)
+        surveyed, surveyed_room, state, usable = survey
+        if surveyed is not info or (surveyed_room is not room and surveyed_room != room):
+            _, _, state, usable = self._survey(info, room, survey)
         left, cards = state.usable_after(shape.size, room)
         # In whole milli-GPUs, so that the noise of floats does not break ties.
         loss = (int(usable - left) + SAMPLE_SIZE // 2) // SAMPLE_SIZE
