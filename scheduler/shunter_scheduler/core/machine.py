@@ -62,9 +62,10 @@ class Core:
         for part in (self.health, self.stages, self.slots, self.leases, self.blocked):
             part.tick(now)
         self._has_more = self._dispatcher.run(now)
-        self.admission.tick(now)
         self.stages.save()
         self.queues.save()
+        # Last, so that pages are read back before anything that this brings can join a queue.
+        self.admission.tick(now)
         commands = self._out.copy()
         self._out.clear()
         return commands
