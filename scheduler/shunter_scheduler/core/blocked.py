@@ -24,7 +24,7 @@ OVERDUE = 12
 class _Sleep:
     since: int
     placements: int  # how many stages had been placed by then
-    kept_at: int = 0
+    exchange_at: int = 0  # when its kept worker is given up for another
 
 
 class Blocked:
@@ -37,6 +37,7 @@ class Blocked:
         settings: Settings,
     ) -> None:
         self.wake_at = NEVER
+        self.publishes_reasons = True  # nobody reads them in a simulation
         self._cluster = cluster
         self._placer = placer
         self._order = order
@@ -97,17 +98,25 @@ class Blocked:
             if self._reasons.pop(shape):
                 self._out.append(PublishReason(shape_id(shape), None))
         self._keep_workers(now)
-        self._explain()
+        if self.publishes_reasons:
+            self._explain()
         self.wake_at = now + TICK_MS if self._reasons else NEVER
+
+    def decides_at(self, now: int) -> int:
+        """When the passing of time alone could next make a tick decide something."""
+        waits = (self._patience_ms, self._overdue_ms)
+        times = [sleep.since + wait for sleep in self._asleep.values() for wait in waits]
+        times += [sleep.exchange_at for sleep in self._kept.values()]
+        return min((at for at in times if now < at < NEVER), default=NEVER)
 
     def _keep_workers(self, now: int) -> None:
         for shape, sleep in list(self._kept.items()):
             worker = self._placer.kept_worker(shape)
             if worker is None:
                 del self._kept[shape]
-            elif now - sleep.kept_at >= OVERDUE * self._patience_ms:
+            elif now >= sleep.exchange_at:
                 self._placer.keep_for(shape, other_than=worker)
-                sleep.kept_at = now
+                sleep.exchange_at = self._exchange_at(sleep, now)
         most = min(MOST_KEPT, max(2, len(self._cluster.workers) // 4))
         top_weight = 0
         for shape, sleep in self._asleep.items():
@@ -125,7 +134,11 @@ class Blocked:
                 self._order.weight(shape) >= top_weight or now - sleep.since >= self._overdue_ms
             )
             if is_due and self._placer.keep_for(shape):
-                self._kept[shape], sleep.kept_at = sleep, now
+                self._kept[shape], sleep.exchange_at = sleep, self._exchange_at(sleep, now)
+
+    def _exchange_at(self, sleep: _Sleep, now: int) -> int:
+        """Each worker gets as long as the whole wait so far, so one outlasts any task that ends."""
+        return now + max(OVERDUE * self._patience_ms, now - sleep.since)
 
     def _explain(self) -> None:
         unexplained = (shape for shape, text in self._reasons.items() if not text)
