@@ -1,8 +1,9 @@
 """Commands about the cluster and its workers."""
 
+import sys
 from typing import Annotated, Any
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from shunter_console.flags import Json, Namespace, Url, connect
 from shunter_console.output import say, say_json, say_table
@@ -35,13 +36,22 @@ def status(as_json: Json = False, url: Url = None, namespace: Namespace = None) 
 
 def list_workers(
     as_json: Json = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print a file for `shunter simulate`.")] = False,
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
     """List workers, with what they have and use."""
     from shunter._inspect import cluster
 
+    if as_csv and as_json:
+        raise InvalidInput("--csv and --json are both given: give one of them")
     with connect(url, namespace) as link:
+        if as_csv:
+            from shunter_protocol.redis import reads
+            from shunter_scheduler.simulation.files import write_workers
+
+            write_workers([worker.info for worker in reads.workers(link)], sys.stdout)
+            return
         workers = cluster.workers(link)
     say_json(workers) if as_json else _say_workers(workers)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from shunter_console import cluster, running, submitting, tasks
+from shunter_console import cluster, running, simulate, submitting, tasks
 from shunter_console.output import printable
 from shunter_protocol.errors import ShunterError
 
@@ -29,6 +29,7 @@ def build() -> typer.Typer:
     root.command(context_settings={"allow_interspersed_args": False})(submitting.run)
     for other in (submitting.register, cluster.status, tasks.why, cluster.doctor, cluster.dump):
         root.command()(other)
+    root.command()(simulate.simulate)
     groups: dict[str, tuple[str, dict[str, Callable[..., None]]]] = {
         "tasks": (
             "List, show, cancel and retry tasks.",

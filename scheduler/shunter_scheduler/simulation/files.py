@@ -1,0 +1,175 @@
+"""The simulator's files: workers and tasks in, placements out."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from shunter_protocol import units
+from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.names import check_name
+from shunter_protocol.options import KINDS, Options, options_of, to_fields
+from shunter_protocol.shape import WorkerInfo
+from shunter_scheduler.simulation.model import Task
+from shunter_scheduler.simulation.sheet import Row, read_rows, write_rows
+
+MOST_CARDS = 1024
+WORKER_COLUMNS = ("name", "cpu", "memory", "gpu", "labels", "gpu_memory", "resources", "dedicated")
+_AMOUNTS = ("cpu", "memory", "gpu", "gpu_memory")
+_CHOICES = ("resources", "require", "prefer", "spread", "priority", "group")
+_NOT_SIMULATED = ("near", "within", "backup", "after")
+TASK_COLUMNS = ("name", *_AMOUNTS, *_CHOICES, "submit_at", "duration", *_NOT_SIMULATED)
+_CLOCK = re.compile(r"([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
+# Probably pairs with something other than spaces between them.
+_RUN_TOGETHER = re.compile(r"[,;](.*=|$)")
+
+
+def read_workers(path: Path) -> list[WorkerInfo]:
+    return [_worker(name, row) for name, row in _named_rows(path, WORKER_COLUMNS, "workers")]
+
+
+def read_tasks(path: Path, *, no_wait: bool = False) -> list[Task]:
+    tasks: list[Task] = []
+    known: dict[tuple[str | None, ...], Options] = {}
+    for name, row in _named_rows(path, TASK_COLUMNS, "tasks"):
+        for column in _NOT_SIMULATED:
+            if row.cells.get(column):
+                raise row.fault(column, f"{column} can't be simulated yet: leave it empty")
+        cells = tuple(map(row.cells.get, (*_AMOUNTS, *_CHOICES)))
+        if cells not in known:
+            known[cells] = _options(row)
+        submit_at = row.amount("submit_at", _duration_ms, 0)
+        if no_wait and tasks and submit_at < tasks[-1].submit_at:
+            cause = "it is before the row above, but with --no-wait tasks arrive in file order"
+            raise row.fault("submit_at", f"{cause}: sort the rows by submit_at")
+        duration_ms = row.amount("duration", _duration_ms, None)
+        tasks.append(Task(name, known[cells], submit_at, duration_ms))
+    return tasks
+
+
+def write_workers(infos: list[WorkerInfo], stream: TextIO) -> None:
+    write_rows(stream, WORKER_COLUMNS, map(_worker_cells, infos))
+
+
+def write_placements(tasks: Iterable[Task], stream: TextIO) -> None:
+    header = ("task", "worker", "gpus", "backup", "start", "end")
+    write_rows(stream, header, map(_placement_cells, tasks))
+
+
+def _named_rows(path: Path, columns: Sequence[str], what: str) -> Iterator[tuple[str, Row]]:
+    rows_by_name: dict[str, int] = {}
+    for row in read_rows(path, columns):
+        if row.cells.get("name") == "":
+            raise row.fault("name", "it is empty: give each row a name of its own")
+        name = row.read("name", check_name, f"row-{row.number}")
+        if (first := rows_by_name.setdefault(name, row.number)) != row.number:
+            raise row.fault("name", f"{shown(name)} is also in row {first}: rename one of them")
+        yield name, row
+    if not rows_by_name:
+        raise InvalidInput(f"{path} has no {what}: add a row below the header")
+
+
+def _worker(name: str, row: Row) -> WorkerInfo:
+    count = row.amount("gpu", lambda n, text: units.parse_count(n, text, most=MOST_CARDS), 0)
+    sizes = row.amount("gpu_memory", _sizes, [0])
+    if len(sizes) not in (1, count):
+        fix = "give one for all cards, or one for each"
+        raise row.fault("gpu_memory", f"it has {len(sizes)} sizes, and gpu is {count}: {fix}")
+    labels: dict[str, str] = row.read("labels", _labels, {})
+    dedicated: dict[str, str] = row.read("dedicated", _labels, {})
+    for label, value in dedicated.items():
+        if labels.get(label, value) != value:
+            raise row.fault("dedicated", f"{label} has another value in labels: keep one")
+    return WorkerInfo(
+        name,
+        name,
+        row.amount("cpu", KINDS["cpu"].parse, 1000),
+        row.amount("memory", units.parse_bytes, 0),
+        tuple(sizes if len(sizes) == count else sizes * count),
+        dict(row.read("resources", lambda n, text: KINDS[n].parse(n, _pairs(n, text)), ())),
+        labels | dedicated | {"worker": name},
+        dedicated,
+    )
+
+
+def _sizes(name: str, text: str) -> list[int]:
+    return [units.parse_bytes(name, size) for size in text.split("|")]
+
+
+def _labels(name: str, text: str) -> dict[str, str]:
+    labels = _pairs(name, text)
+    if "worker" in labels:
+        raise InvalidInput("the label worker is the worker's name: leave it out")
+    return labels
+
+
+def _pairs(name: str, text: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for pair in text.split():
+        key, _, value = pair.partition("=")
+        is_quoted = len(value) > 2 and value[0] == value[-1] == '"'
+        if not key or not value or (_RUN_TOGETHER.search(value) and not is_quoted):
+            fix = "write KEY=VALUE pairs, with spaces between them and none inside"
+            raise InvalidInput(f"{shown(pair)} is not valid: {fix}")
+        if check_name(f"a key of {name}", key) in pairs:
+            raise InvalidInput(f"{key} is given twice: give it once")
+        pairs[key] = check_name(key, value[1:-1] if is_quoted else value)
+    return pairs
+
+
+def _pairs_text(pairs: Mapping[str, object]) -> str:
+    def quoted(value: str) -> str:
+        return f'"{value}"' if _RUN_TOGETHER.search(value) or value[0] == '"' else value
+
+    return " ".join(f"{key}={quoted(str(value))}" for key, value in sorted(pairs.items()))
+
+
+def _choices(name: str, text: str) -> dict[str, list[str]]:
+    return {label: values.split("|") for label, values in _pairs(name, text).items()}
+
+
+_VALUES: dict[str, Callable[[str, str], object]] = {
+    "resources": _pairs,
+    "require": _choices,
+    "prefer": _choices,
+    "priority": lambda _, text: text.lower(),
+}
+
+
+def _options(row: Row) -> Options:
+    fields = {column: row.amount(column, _field, "") for column in _AMOUNTS}
+    fields |= {column: row.read(column, _field, "") for column in _CHOICES}
+    return options_of({name: text for name, text in fields.items() if text})
+
+
+def _field(name: str, text: str) -> str:
+    return to_fields({name: _VALUES[name](name, text) if name in _VALUES else text})[name]
+
+
+def _duration_ms(name: str, text: str) -> int:
+    clock = _CLOCK.fullmatch(text)
+    return units.parse_duration_ms(name, clock.expand(r"\1h\2m\3s") if clock else text)
+
+
+def _worker_cells(info: WorkerInfo) -> list[str]:
+    sizes = info.cards[:1] if len(set(info.cards)) == 1 else info.cards
+    implied = {"worker", *info.dedicated}
+    return [
+        info.name,
+        units.format_milli(info.cpu_milli),
+        units.format_bytes(info.memory_bytes),
+        str(len(info.cards)),
+        _pairs_text({key: value for key, value in info.labels.items() if key not in implied}),
+        "|".join(map(units.format_bytes, sizes)) if any(sizes) else "",
+        _pairs_text(info.resources),
+        _pairs_text(info.dedicated),
+    ]
+
+
+def _placement_cells(task: Task) -> list[str]:
+    if not task.runs:
+        return [task.name, "", "", "", "", ""]
+    run = task.runs[-1]
+    cards = " ".join(map(str, run.cards))
+    end = "" if run.end_at is None else units.format_milli(run.end_at)
+    return [task.name, run.worker, cards, "", units.format_milli(run.start_at), end]

@@ -1,0 +1,66 @@
+"""The scheduler's loop on a virtual clock. It sleeps through ticks that can change nothing."""
+
+from dataclasses import replace
+
+from shunter_protocol.messages import Stage
+from shunter_protocol.timers import NEVER
+from shunter_scheduler.core.blocked import TICK_MS
+from shunter_scheduler.core.commands import Assume, Send
+from shunter_scheduler.core.events import Event
+from shunter_scheduler.core.machine import Core
+from shunter_scheduler.core.settings import Settings
+from shunter_scheduler.store.base import split
+from shunter_scheduler.store.memory import MemoryStore
+from shunter_scheduler.store.namespace import Namespace
+
+TOKEN = "simulation"
+
+
+class Leader:
+    def __init__(self, data: Namespace, settings: Settings) -> None:
+        self.cycles = 0
+        self._data = data
+        self._store = MemoryStore(data, replace(settings, leader_lease_ms=NEVER), TOKEN)
+        self._store.take_lead()
+        self.core = Core(settings, TOKEN, self._store.recover(), data.now)
+        self.core.leases.wake_at = NEVER  # model workers don't die
+        self.core.blocked.publishes_reasons = False
+        self._replies: list[Event] = []
+        self._ticked_at: int | None = None  # the last tick, while those after it are skipped
+
+    @property
+    def has_work(self) -> bool:
+        data = self._data
+        return bool(self._replies) or any(data.streams.values()) or self.core.wake_at <= data.now
+
+    def cycle(self) -> list[str]:
+        """Gives the workers that it sent something to."""
+        data, blocked, events = self._data, self.core.blocked, self._replies
+        consumed = {}
+        for name, entries in data.streams.items():
+            if entries:
+                events += entries.values()
+                consumed[name] = next(reversed(entries))
+        if self._ticked_at is not None and (events or blocked.wake_at <= data.now):
+            blocked.wake_at, self._ticked_at = self._tick_from(data.now), None
+        ticks = blocked.wake_at <= data.now
+        writes, reads = split(self.core.step(events, data.now))
+        self._store.commit(writes, consumed)
+        self._replies = [self._store.read(read) for read in reads]
+        self.cycles += 1
+        if ticks and not events:
+            self._skip_ticks()
+        sent = (each.stage if isinstance(each, Assume) else each for each in writes)
+        return [each.worker for each in sent if isinstance(each, Stage | Send)]
+
+    def _skip_ticks(self) -> None:
+        """That tick saw all that has happened. Until there is news, others would repeat it."""
+        blocked = self.core.blocked
+        if blocked.wake_at != NEVER:
+            self._ticked_at = self._data.now
+            blocked.wake_at = self._tick_from(blocked.decides_at(self._data.now))
+
+    def _tick_from(self, at: int) -> int:
+        """The live scheduler's first tick at or after `at`."""
+        assert self._ticked_at is not None
+        return min(NEVER, max(at + (self._ticked_at - at) % TICK_MS, self._ticked_at + TICK_MS))

@@ -1,0 +1,132 @@
+"""Submits each task when it is due, and moves the clock from one happening to the next."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import groupby
+
+from shunter_protocol.options import Options
+from shunter_protocol.requests import Submission
+from shunter_protocol.shape import Shape, WorkerInfo
+from shunter_protocol.timers import NEVER
+from shunter_scheduler.core.blocked import MOST_KEPT, OVERDUE
+from shunter_scheduler.core.settings import Settings
+from shunter_scheduler.simulation.leader import Leader
+from shunter_scheduler.simulation.model import Outcome, Task, Unplaced
+from shunter_scheduler.simulation.workers import EPOCH, ModelWorkers
+from shunter_scheduler.store.namespace import Namespace
+
+# Among tasks that never end, the core exchanges one kept worker for another for ever, and each
+# exchange frees room. The run is over when about this many for each shape have started nothing.
+FRUITLESS_EXCHANGES = 3
+
+Progress = Callable[[int, int], None]  # tasks started or dropped, and the virtual time
+
+
+class Simulation:
+    def __init__(
+        self,
+        workers: list[WorkerInfo],
+        tasks: list[Task],
+        settings: Settings,
+        overrun_ms: int,
+        no_wait: bool = False,
+    ) -> None:
+        self._infos = workers
+        self._tasks = tasks
+        self._no_wait = no_wait
+        self._overdue_ms = OVERDUE * settings.keep_worker_after_ms
+        self._fruitless_wakes = 0
+        self._shapes = _shapes(tasks)
+        self._data = data = Namespace(now=EPOCH)
+        self.leader = Leader(data, settings)
+        self._workers = ModelWorkers(data, {task.name: task for task in tasks}, overrun_ms)
+        self._to_come = deque(sorted(tasks, key=lambda task: task.submit_at))
+        self._last_arrival_at = EPOCH + self._to_come[-1].submit_at
+        self._unplaced: dict[Shape, Unplaced] = {}
+        self._dropped = 0
+        code = frozenset(shape.task for shape in self._shapes.values())
+        for info in workers:
+            data.join(replace(info, tasks=code))
+
+    def run(self, progress: Progress = lambda done, at: None) -> Outcome:
+        data, arrive = self._data, self._arrive_alone if self._no_wait else self._arrive_together
+        while True:
+            self._workers.tick()
+            if self._next_arrival_at <= data.now:
+                arrive()
+            elif self.leader.has_work:
+                self._cycle()
+            elif (next_at := self._next_at()) < NEVER:
+                data.now = next_at
+            else:
+                return self._outcome()
+            progress(self._workers.started + self._dropped, data.now - EPOCH)
+
+    @property
+    def _next_arrival_at(self) -> int:
+        return EPOCH + self._to_come[0].submit_at if self._to_come else NEVER
+
+    @property
+    def _active_at(self) -> int:
+        return max(self._workers.active_at, self._last_arrival_at)
+
+    def _next_at(self) -> int:
+        outside_at = min(self._next_arrival_at, self._workers.wake_at)
+        core_at = self.leader.core.wake_at
+        is_stalled = outside_at == NEVER and core_at > self._active_at + self._overdue_ms
+        self._fruitless_wakes = self._fruitless_wakes + 1 if is_stalled else 0
+        if self._fruitless_wakes > FRUITLESS_EXCHANGES * MOST_KEPT:
+            return NEVER
+        return min(outside_at, core_at)
+
+    def _cycle(self) -> None:
+        for worker in self.leader.cycle():
+            self._workers.read_inbox(worker)
+
+    def _arrive_together(self) -> None:
+        due = []
+        while self._next_arrival_at <= self._data.now:
+            due.append(self._to_come.popleft())
+        for options, alike in groupby(due, lambda task: task.options):
+            self._submit(options, [task.name for task in alike])
+
+    def _arrive_alone(self) -> None:
+        task = self._to_come.popleft()
+        self._submit(task.options, [task.name])
+        while not task.runs and self.leader.has_work:
+            self._cycle()
+        if not task.runs:
+            self._note_unplaced(task)
+            self._dropped += 1
+            self._data.cancel(task.name)
+            while self.leader.has_work:
+                self._cycle()
+
+    def _submit(self, options: Options, names: list[str]) -> None:
+        task = self._shapes[options].task
+        self._data.submit(Submission(task, options, names, [b""] * len(names)))
+
+    def _note_unplaced(self, task: Task) -> None:
+        shape = self._shapes[task.options]
+        if shape not in self._unplaced:
+            self._unplaced[shape] = Unplaced(self.leader.core.placer.explain(shape))
+        self._unplaced[shape].tasks.append(task)
+
+    def _outcome(self) -> Outcome:
+        for task in self._tasks:
+            if not task.runs and not self._no_wait:
+                self._note_unplaced(task)
+        unplaced = sorted(self._unplaced.values(), key=lambda each: -len(each.tasks))
+        return Outcome(self._infos, self._tasks, unplaced, self._active_at - EPOCH)
+
+
+def _shapes(tasks: list[Task]) -> dict[Options, Shape]:
+    """Rows that ask for the same are calls of one task: they share queues and measured times."""
+    names: dict[Shape, str] = {}
+    shapes: dict[Options, Shape] = {}
+    for task in tasks:
+        if task.options not in shapes:
+            name = names.setdefault(task.options.shape(""), f"tasks like {task.name}")
+            shapes[task.options] = task.options.shape(name)
+    return shapes

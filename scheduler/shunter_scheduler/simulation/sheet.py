@@ -1,0 +1,137 @@
+"""CSV as spreadsheets save it, and as they can safely open it."""
+
+import csv
+import difflib
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO, TypeVar
+
+from shunter_protocol.errors import InvalidInput, shown
+
+T = TypeVar("T")
+DELIMITERS = ",;\t"
+# With the apostrophes, so that text which only looks escaped comes back as it was.
+_FORMULA = re.compile(r"'*[-=+@]")
+_DIGITS = re.compile(r"[0-9]+(?:[.,'\u2019\s][0-9]+)+")
+_GROUPED = re.compile(r"([1-9][0-9]{0,2}(\D)[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    path: Path
+    number: int  # as a spreadsheet counts
+    cells: dict[str, str]
+    delimiter: str
+
+    def fault(self, column: str, cause: object) -> InvalidInput:
+        return fault(self.path, self.number, column, cause)
+
+    def read(self, column: str, parse: Callable[[str, str], T], default: T) -> T:
+        if not (text := self.cells.get(column)):
+            return default
+        try:
+            return parse(column, text)
+        except InvalidInput as error:
+            raise self.fault(column, error) from None
+
+    def amount(self, column: str, parse: Callable[[str, str], T], default: T) -> T:
+        """Like `read`, for a cell whose numbers may be written in a local way."""
+        return self.read(column, lambda name, text: parse(name, self._plain(text)), default)
+
+    def _plain(self, text: str) -> str:
+        return _DIGITS.sub(lambda match: _plain_number(match[0], self.delimiter), text)
+
+
+def fault(path: Path, row: int, column: str, cause: object) -> InvalidInput:
+    return InvalidInput(f"{path}, row {row}, column {column}: {cause}")
+
+
+def _plain_number(number: str, delimiter: str) -> str:
+    if not (grouped := _GROUPED.fullmatch(number)):
+        return number.replace(",", ".") if re.fullmatch("[0-9]+,[0-9]+", number) else number
+    whole, mark, fraction = grouped.groups()
+    digits = whole.replace(mark, "")
+    if fraction or mark not in ".," or whole.count(mark) > 1:
+        return f"{digits}.{fraction}" if fraction else digits
+    # Semicolons are the sign of a place where a point may group thousands.
+    if mark == "." and delimiter != ";":
+        return number
+    decimal = number.replace(",", ".")
+    decimal = decimal.rstrip("0").rstrip(".") if decimal.endswith("0") else f"{decimal}0"
+    raise InvalidInput(f"{shown(number)} is ambiguous: write {digits} or {decimal}")
+
+
+def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+    """The rows below the header. A cell is there, if only empty, for each column of the file."""
+    lines = _lines(path)
+    titles, delimiter = _find_header(path, lines, columns)
+    records = _records(path, lines[titles:], delimiter, titles + 1)
+    header = _header(path, *next(records), columns)
+    for number, cells in records:
+        if not any(cells):
+            continue
+        for index, text in enumerate(cells):
+            if text and not (index < len(header) and header[index]):
+                fix = f"name the column, or quote the cell that holds {shown(delimiter)}"
+                raise fault(path, number, str(index + 1), f"{shown(text)} has no header: {fix}")
+        given = dict(zip(header, map(_unescaped, cells), strict=False))
+        yield Row(path, number, dict.fromkeys(header, "") | given, delimiter)
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        return list(io.StringIO(path.read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
+    except OSError as error:
+        raise InvalidInput(f"{path} can't be read: {error.strerror}") from None
+
+
+def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> tuple[int, str]:
+    """It is the first line that names a column. Gives the lines above it, and its delimiter."""
+    for index, line in enumerate(lines):
+        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
+            if any(_column(cell.strip().strip('"')) in columns for cell in line.split(delimiter)):
+                return index, delimiter
+    example = ",".join(columns[:4])
+    raise InvalidInput(f"{path} has no header: start it with a row such as {example}")
+
+
+def _records(
+    path: Path, lines: list[str], delimiter: str, number: int
+) -> Iterator[tuple[int, list[str]]]:
+    try:
+        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
+            yield number, [cell.strip() for cell in cells]
+            number += 1
+    except csv.Error as error:
+        raise InvalidInput(f"{path}, row {number}: check its quotes ({error})") from None
+
+
+def _column(title: str) -> str:
+    return re.sub(r"[\s-]+", "_", title.strip().casefold())
+
+
+def _header(path: Path, number: int, titles: list[str], columns: Sequence[str]) -> list[str]:
+    header = [_column(title) for title in titles]
+    for index, (title, column) in enumerate(zip(titles, header, strict=True)):
+        if column and column not in columns:
+            close = difflib.get_close_matches(column[:80], columns, 1)
+            fix = f"did you mean {close[0]}?" if close else f"there are {', '.join(columns)}"
+            raise fault(path, number, str(index + 1), f"{shown(title)} is not a column: {fix}")
+        if column and column in header[:index]:
+            raise fault(path, number, str(index + 1), f"{column} is there twice: keep one")
+    return header
+
+
+def write_rows(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows([f"'{cell}" if _FORMULA.match(cell) else cell for cell in row] for row in rows)
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

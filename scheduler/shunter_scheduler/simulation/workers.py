@@ -1,0 +1,89 @@
+"""Model workers. They claim and report as real ones do, and a task takes just its duration."""
+
+import itertools
+from collections import deque
+from dataclasses import dataclass
+
+from shunter_protocol.messages import Assign, Reported, Stage
+from shunter_protocol.requests import Answer, Claim, Exchange, Report
+from shunter_protocol.timers import Timers
+from shunter_scheduler.simulation.model import Run, Task
+from shunter_scheduler.store.namespace import Namespace
+
+EPOCH = 1  # the store's time at the start; to the store, 0 means never
+
+
+@dataclass(slots=True, eq=False)
+class _Job:
+    stage: Stage
+    unstarted: deque[Task]
+    running: Task | None = None
+
+
+class ModelWorkers:
+    """`overrun_ms` is how long a batch may take before its unstarted tasks go back."""
+
+    def __init__(self, data: Namespace, tasks: dict[str, Task], overrun_ms: int) -> None:
+        self.started = 0
+        self.active_at = EPOCH  # when a task last started or ended
+        self._data = data
+        self._tasks = tasks
+        self._overrun_ms = overrun_ms
+        self._exchanges = itertools.count(1)
+        self._ends: Timers[_Job] = Timers()
+        self._overruns: Timers[_Job] = Timers()
+
+    @property
+    def wake_at(self) -> int:
+        return min(self._ends.next_at, self._overruns.next_at)
+
+    def read_inbox(self, worker: str) -> None:
+        inbox = self._data.workers[worker].inbox
+        for message in inbox:
+            if isinstance(message, Assign):
+                self._claim(message.stage)
+        inbox.clear()
+
+    def tick(self) -> None:
+        for job in self._ends.expired(self._data.now):
+            self._finish(job)
+        for job in self._overruns.expired(self._data.now):
+            self._report(job, Reported(job.stage.id, returned=[t.name for t in job.unstarted]))
+            job.unstarted.clear()
+
+    def _claim(self, stage: Stage) -> None:
+        answer = self._exchange(stage.worker, [Claim(stage.id, stage.bundle, stage.why)], [])
+        # It is claimed in the instant that it was assumed, so neither it nor a task is stale.
+        assert (grant := answer.grants[stage.id]) and None not in grant.arguments
+        job = _Job(stage, deque(self._tasks[name] for name in stage.bundle.ids))
+        if len(job.unstarted) > 1:
+            self._overruns.set(job, self._data.now + self._overrun_ms)
+        self._start_next(job)
+
+    def _start_next(self, job: _Job) -> None:
+        now = self.active_at = self._data.now
+        task = job.running = job.unstarted.popleft()
+        self.started += not task.runs
+        task.runs.append(Run(job.stage.worker, job.stage.cards, now - EPOCH))
+        if task.duration_ms is not None:
+            self._ends.set(job, now + task.duration_ms)
+        if not job.unstarted:
+            self._overruns.clear(job)
+
+    def _finish(self, job: _Job) -> None:
+        task, self.active_at = job.running, self._data.now
+        assert task is not None
+        run = task.runs[-1]
+        run.end_at = self._data.now - EPOCH
+        busy_us = 1000 * (run.end_at - run.start_at)
+        event = Reported(job.stage.id, [task.name], busy_us=busy_us, closed=not job.unstarted)
+        self._report(job, event)
+        if job.unstarted:
+            self._start_next(job)
+
+    def _report(self, job: _Job, event: Reported) -> None:
+        report = Report(event, job.stage.bundle, [b""] * len(event.succeeded))
+        self._exchange(job.stage.worker, [], [report])
+
+    def _exchange(self, worker: str, claims: list[Claim], reports: list[Report]) -> Answer:
+        return self._data.exchange(worker, Exchange(next(self._exchanges), claims, reports))
