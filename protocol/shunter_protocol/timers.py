@@ -21,7 +21,9 @@ class Timers(Generic[K]):
         self._serial += 1
         heapq.heappush(self._heap, (at, self._serial, key))
         if len(self._heap) > 2 * len(self._due) + 64:
-            self._heap = sorted(each for each in self._heap if self._due.get(each[2]) == each[0])
+            # One entry for each key: it may have been set to the same deadline many times.
+            live = {each[2]: each for each in self._heap if self._due.get(each[2]) == each[0]}
+            self._heap = sorted(live.values())
 
     def clear(self, key: K) -> None:
         self._due.pop(key, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from shunter_protocol import messages as m
 from shunter_scheduler.core import commands as c
@@ -144,7 +145,10 @@ class MemoryStore:
 
     def _pages(self, read: c.ReadPages) -> PagesRead | PagesChecked:
         stored = self._data.pages.get(read.queue, {})
-        numbers = sorted(number for number in stored if number > read.after)[: read.count]
+        # Page numbers are nearly dense, so counting up is cheaper than sorting a backlog.
+        last = self._data.queues[read.queue].last_page if stored else read.after
+        following = filter(stored.__contains__, range(read.after + 1, last + 1))
+        numbers = list(islice(following, read.count))
         pages = [m.Page(number, stored[number]) for number in numbers]
         is_last = len(pages) < read.count
         if not read.check:
