@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import datetime, timedelta
-from decimal import Decimal
+from fractions import Fraction
 
 from shunter_protocol.errors import InvalidInput, shown
 
@@ -13,6 +13,7 @@ _NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})(?:[eE][-+]?[0-9]{1,2
 _QUANTITY = re.compile(rf"\s*({_NUMBER})\s*([A-Za-z]*)\s*")
 _MS_PER = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _DURATION_PART = re.compile(rf"({_NUMBER})\s*(ms|min|[dhms])\s*")
+_DURATION = re.compile(f"(?:{_DURATION_PART.pattern})+")
 _BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTP", 1)}
 _BYTES_PER = {"": 1, "b": 1} | {
     f"{prefix}{kind}{tail}": base**power
@@ -22,9 +23,9 @@ _BYTES_PER = {"": 1, "b": 1} | {
 }
 
 
-def _split(name: str, value: object, examples: str) -> tuple[Decimal, str]:
+def _split(name: str, value: object, examples: str) -> tuple[Fraction, str]:
     if isinstance(value, int | float | str) and (match := _QUANTITY.fullmatch(str(value))):
-        return Decimal(match[1]), match[2]
+        return Fraction(match[1]), match[2]
     raise _unusable(name, value, examples)
 
 
@@ -32,11 +33,11 @@ def _unusable(name: str, value: object, examples: str) -> InvalidInput:
     return InvalidInput(f"{name}={shown(value)} is not valid: write {examples}")
 
 
-def _whole(name: str, value: object, amount: Decimal, largest: int = LARGEST) -> int:
+def _whole(name: str, value: object, amount: Fraction, largest: int = LARGEST) -> int:
     if amount > largest:
         raise InvalidInput(f"{name}={shown(value)} is too large")
-    # A float such as 0.1 + 0.2 must not round up to the next unit.
-    return math.ceil(round(amount, 6))
+    # A float such as 0.1 + 0.2 must not round up to the next unit, nor a tiny one down to none.
+    return math.ceil(round(amount, 6) or amount)
 
 
 def parse_milli(name: str, value: object) -> int:
@@ -52,7 +53,7 @@ def parse_bytes(name: str, value: object) -> int:
     examples = 'a size such as "512Mi", "4GiB" or "4 GB", or a number of bytes'
     number, unit = _split(name, value, examples)
     if unit in ("m", "g", "t", "p"):
-        size = f"{number}{unit.upper()}"
+        size = f"{str(value).strip()[:-1].rstrip()}{unit.upper()}"
         raise InvalidInput(f'{name}={shown(value)} is ambiguous: write "{size}i" or "{size}B"')
     if unit.lower() not in _BYTES_PER or (not unit and number % 1):
         raise _unusable(name, value, examples)
@@ -64,11 +65,11 @@ def parse_duration_ms(name: str, value: object) -> int:
     examples = 'a duration such as "250ms", "30s", "10m", "2h" or "1d", or a number of seconds'
     text = str(value.total_seconds() if isinstance(value, timedelta) else value).strip()
     if re.fullmatch(_NUMBER, text):
-        return _whole(name, value, Decimal(text) * 1000, LONGEST_MS)
-    if not text or len(text) > 80 or _DURATION_PART.sub("", text):
+        return _whole(name, value, Fraction(text) * 1000, LONGEST_MS)
+    if len(text) > 80 or not _DURATION.fullmatch(text):
         raise _unusable(name, value, examples)
     parts = _DURATION_PART.findall(text)
-    total = sum((Decimal(n) * _MS_PER[unit.removesuffix("in")] for n, unit in parts), Decimal())
+    total = sum((Fraction(n) * _MS_PER[unit.removesuffix("in")] for n, unit in parts), Fraction())
     return _whole(name, value, total, LONGEST_MS)
 
 
