@@ -8,7 +8,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import pydantic
+from pydantic_core import SchemaError
 
+from shunter._annotations import validator_for
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, shown
 
@@ -28,6 +30,7 @@ class Function:
         self.is_async = inspect.iscoroutinefunction(call)
         self._signature = inspect.signature(call)
         self._plans: dict[tuple[object, ...], _Plan] = {}
+        self._converters: dict[str, Convert | None] = {}
 
     def unpack_arguments(self, payload: bytes) -> tuple[list[Any], dict[str, Any]]:
         args, kwargs = payloads.unpack(payload)
@@ -55,17 +58,16 @@ class Function:
             ) from None
         plan: _Plan = []
         for name, taken in bound.arguments.items():
-            if convert := self._converters[name]:
+            if convert := self._convert_argument(name):
                 places = taken if isinstance(taken, tuple | dict) else [taken]
                 plan += [(place, convert) for place in places]
         return plan
 
-    @cached_property
-    def _converters(self) -> dict[str, Convert | None]:
-        return {
-            name: self._converter(f"argument {name}", parameter.annotation)
-            for name, parameter in self._signature.parameters.items()
-        }
+    def _convert_argument(self, name: str) -> Convert | None:
+        if name not in self._converters:
+            annotation = self._signature.parameters[name].annotation
+            self._converters[name] = self._converter(f"argument {name}", annotation)
+        return self._converters[name]
 
     @cached_property
     def _convert_result(self) -> Convert | None:
@@ -81,19 +83,27 @@ class Function:
             kind = typing.get_type_hints(holder, names, include_extras=True)["value"]
             if kind in (Any, object, type(None)):
                 return None
-            validate = pydantic.TypeAdapter(kind).validator.validate_python
-        except (NameError, AttributeError, TypeError, pydantic.PydanticUserError):
+            validate = validator_for(kind)
+        except SchemaError:  # a protocol
             return None
+        except (NameError, AttributeError, TypeError, pydantic.PydanticUserError) as error:
+            # Going on without it would hand the task a dict or a str in place of its type.
+            cause = str(error).splitlines()[0].rstrip(".")
+            fix = ": import or define it at the top of the module, outside TYPE_CHECKING"
+            raise InvalidInput(
+                f"the annotation of {what} of {self.name} can't be used: "
+                f"{cause}{fix if isinstance(error, NameError) else ''}"
+            ) from None
         exact = kind if kind in _EXACT else None
 
         def convert(value: Any) -> Any:
             if type(value) is exact:
                 return value
             try:
-                return validate(value, strict=False, by_name=True, by_alias=True)
+                return validate(value)
             except pydantic.ValidationError as error:
                 first = error.errors()[0]
-                where = "".join(f"[{part!r}]" for part in first["loc"])
+                where = "".join(f"[{part!r}]" for part in first["loc"][1:])
                 raise InvalidInput(
                     f"{what}{where} of {self.name} is {shown(first['input'])}: {first['msg']}"
                 ) from None

@@ -1,14 +1,14 @@
 """Finds the app that a command line names: `module`, `module:attribute` or `file.py`."""
 
 import importlib
-import importlib.util
+import os
 import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
 
 from shunter._app import App
-from shunter_protocol.errors import InvalidInput
+from shunter_protocol.errors import InvalidInput, shown
 
 
 def load_app(target: str) -> App:
@@ -29,17 +29,23 @@ def load_app(target: str) -> App:
 
 
 def _import(where: str) -> ModuleType:
-    name, file = where, Path(where).absolute() if where.endswith(".py") else None
+    name, file = where, Path(os.path.abspath(where)) if where.endswith(".py") else None
     sys.path.insert(0, str(Path.cwd()))
     if file:
         if not file.is_file():
             raise InvalidInput(f"there is no file {where} in {Path.cwd()}")
+        if "." in file.stem:
+            raise InvalidInput(f"{where} has a dot in its name, so it can't be imported: rename it")
         # As part of its package, if it has one, so that relative imports work.
         name, root = file.stem, file.parent
         while (root / "__init__.py").exists():
             name, root = f"{root.name}.{name}", root.parent
         name = name.removesuffix(".__init__")
         sys.path.insert(0, str(root))
+    elif "/" in where or not all(where.split(".")):
+        raise InvalidInput(
+            f"{shown(where)} is not valid: write module, module:attribute or file.py"
+        )
     try:
         module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
