@@ -14,6 +14,28 @@ import psutil
 MARK = "SHUNTER_EXECUTOR"  # in each executor's environment, and so in that of what it starts
 
 
+def brand_this_process() -> None:
+    """Also carry the mark as a resource limit that Linux passes on but never enforces.
+
+    A daemon can drop its environment, or overwrite it with its title as nginx and Redis do.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError, psutil.Error):  # the hard limit is lower
+            own = psutil.Process()
+            _, hard = own.rlimit(psutil.RLIMIT_LOCKS)
+            own.rlimit(psutil.RLIMIT_LOCKS, (_brand(os.environ[MARK]), hard))
+
+
+def _brand(mark: str) -> int:
+    return 2**60 + int(mark[:15], 16)
+
+
+def _is_marked(process: psutil.Process, mark: str) -> bool:
+    if sys.platform == "linux" and process.rlimit(psutil.RLIMIT_LOCKS)[0] == _brand(mark):
+        return True
+    return process.environ().get(MARK) == mark
+
+
 def children_by_parent() -> dict[int, list[psutil.Process]]:
     """Every living process."""
     children: dict[int, list[psutil.Process]] = {}
@@ -44,7 +66,7 @@ def family(pid: int, mark: str) -> list[psutil.Process]:
     found: dict[int, psutil.Process] = {}
     for process in chain.from_iterable(children.values()):
         with suppress(psutil.Error, OSError):
-            if os.getsid(process.pid) == pid or process.environ().get(MARK) == mark:
+            if os.getsid(process.pid) == pid or _is_marked(process, mark):
                 found[process.pid] = psutil.Process(process.pid)
     return list((found | {each.pid: each for each in descendants([*found], children)}).values())
 

@@ -133,4 +133,4 @@ def _report(tallies: dict[str, Counter[str]], seconds: float, skipped: int) -> N
     files = sum(tally["files"] for tally in tallies.values())
     say(f"\nAll {files:,} results match their files. It took {seconds:.1f}s.")
     if skipped:
-        say(f"Left out {skipped:,} that were unreadable or over {about_bytes(LARGEST_FILE_BYTES)}.")
+        say(f"Files left out as unreadable or over {about_bytes(LARGEST_FILE_BYTES)}: {skipped:,}.")

@@ -10,34 +10,45 @@ from shunter_workers.reaping import describe_exit
 
 KEPT_OUTPUT_BYTES = 64 * 1024  # the end of each stream
 POLL_S = 0.05
+CANNOT_START, NOT_FOUND = 126, 127  # the exit codes that shells give
 
 
 class CommandFailed(Exception):
-    def __init__(self, program: str, outcome: dict[str, Any]) -> None:
-        super().__init__(f"{program} {describe_exit(outcome['exit_code'])}")
+    def __init__(self, cause: str, outcome: dict[str, Any]) -> None:
+        super().__init__(cause)
         self.outcome = outcome
 
 
 def run_command(program: str, *arguments: str) -> dict[str, Any]:
-    with subprocess.Popen(
-        [program, *arguments],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    ) as process:
-        stdout, stderr, truncated = _follow(process)
-    outcome = {
-        "exit_code": process.returncode,
+    try:
+        process = subprocess.Popen(
+            [program, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+    except OSError as error:
+        code = NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_START
+        cause = f"{program}: {error.strerror}"
+        raise CommandFailed(cause, _outcome(code, b"", os.fsencode(f"{cause}\n"), False)) from None
+    with process:
+        output = _follow(process)
+    outcome = _outcome(process.returncode, *output)
+    if process.returncode:
+        raise CommandFailed(f"{program} {describe_exit(process.returncode)}", outcome)
+    return outcome
+
+
+def _outcome(exit_code: int, stdout: bytes, stderr: bytes, truncated: bool) -> dict[str, Any]:
+    return {
+        "exit_code": exit_code,
         "stdout": stdout.decode(errors="replace"),
         "stderr": stderr.decode(errors="replace"),
         "truncated": truncated,
     }
-    if process.returncode:
-        raise CommandFailed(program, outcome)
-    return outcome
 
 
-def _follow(process: subprocess.Popen[bytes]) -> tuple[bytearray, bytearray, bool]:
+def _follow(process: subprocess.Popen[bytes]) -> tuple[bytes, bytes, bool]:
     assert process.stdout and process.stderr
     stdout, stderr = bytearray(), bytearray()
     truncated = is_told_to_stop = False
@@ -60,4 +71,4 @@ def _follow(process: subprocess.Popen[bytes]) -> tuple[bytearray, bytearray, boo
                 key.data.extend(data)
                 truncated |= len(key.data) > KEPT_OUTPUT_BYTES
                 del key.data[:-KEPT_OUTPUT_BYTES]
-    return stdout, stderr, truncated
+    return bytes(stdout), bytes(stderr), truncated
