@@ -1,0 +1,75 @@
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
+
+import pytest
+
+from shunter import App, InvalidInput
+from tests.apps import annotated
+from tests.support.everyday import WAIT
+from tests.support.live import ROOT, Live
+
+
+@pytest.fixture(scope="module")
+def app(server, tmp_path_factory):
+    with Live(server.url, tmp_path_factory.mktemp("cluster")) as live:
+        live.scheduler(wait=False)
+        live.worker(annotated, "main", cpu=1)
+        yield live.use(annotated.app)
+
+
+@pytest.mark.parametrize("name", annotated.SAMPLES)
+def test_a_value_comes_out_as_annotated_on_both_sides(app, name):
+    _, value = annotated.SAMPLES[name]
+    result = annotated.TASKS[name].submit(value).result(WAIT)
+    assert (result, type(result)) == (value, type(value))
+
+
+def test_every_kind_of_parameter_is_converted(app):
+    handle = annotated.variadic.submit(date.min, UUID(int=1), last=Path("a"), more=Decimal(1))
+    assert handle.result(WAIT) == ["date", "UUID", "PosixPath", "Decimal"]
+
+
+def test_by_name_the_result_is_plain_data(app):
+    assert app.signature("uuid").submit(UUID(int=7)).result(WAIT) == str(UUID(int=7))
+
+
+def test_a_result_that_belies_its_annotation_says_so(app):
+    with pytest.raises(InvalidInput, match='the result of mislabelled is "many"'):
+        annotated.mislabelled.submit().result(WAIT)
+
+
+def test_a_wrong_part_of_an_argument_is_named_at_the_call():
+    with pytest.raises(InvalidInput, match=r"""argument value\[0\]\['x'\] of quoted is "one\""""):
+        annotated.TASKS["quoted"].submit([{"x": "one", "seen": annotated.NOON}])
+
+
+def test_an_annotation_that_cannot_be_resolved_is_refused_rather_than_ignored():
+    @dataclass
+    class Holder:
+        part: "Absent"  # noqa: F821
+
+    @App().task
+    def task(plain: int, direct: "Absent" = None, held: Holder = None): ...  # noqa: F821
+
+    assert task._code.unpack_arguments(task._pack((1,), {})) == ([1], {})
+    for name in ("direct", "held"):
+        with pytest.raises(InvalidInput, match=f"argument {name} .*Absent.* outside TYPE_CHECKING"):
+            task.submit(1, **{name: {"part": 1}})
+
+
+def test_type_checkers_see_arguments_and_results():
+    sample = Path(__file__).with_name("typed_sample.py")
+    expected = {
+        (str(number), marked[1])
+        for number, line in enumerate(sample.read_text().splitlines(), 1)
+        if (marked := re.search(r"# error: ([a-z-]+)$", line))
+    }
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", str(sample)]
+    report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    assert set(re.findall(r":(\d+): error: .*\[([a-z-]+)\]$", report, re.M)) == expected, report

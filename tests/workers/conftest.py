@@ -1,0 +1,3 @@
+from tests.support.everyday import cluster, gate
+
+__all__ = ["cluster", "gate"]
