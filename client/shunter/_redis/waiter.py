@@ -112,7 +112,8 @@ class Waiter:
     def _listen(self, link: Link, ear: socket.socket) -> None:
         """Returns when nobody has waited for a while."""
         subscription = _Subscription(link)
-        is_pinged = False
+        # Only Redis moves the deadline. Watches that keep arriving must not hide its silence.
+        is_pinged, deadline = False, time.monotonic() + QUIET_S
         with selectors.DefaultSelector() as selector:
             selector.register(ear, selectors.EVENT_READ)
             selector.register(link.fileno(), selectors.EVENT_READ)
@@ -123,19 +124,20 @@ class Waiter:
                 to_read = subscription.change(new, unwanted)
                 if link.has_reply():
                     to_read += subscription.read()
-                    is_pinged = False
+                    is_pinged, deadline = False, time.monotonic() + QUIET_S
+                elif deadline <= time.monotonic():
+                    if is_pinged:
+                        raise Unavailable("the subscription got no answer")
+                    if not self._watchers:
+                        return
+                    link.send(["PING"])
+                    is_pinged, deadline = True, time.monotonic() + TIMEOUT_S
                 if to_read:
                     self._read(to_read)
-                elif ready := selector.select(TIMEOUT_S if is_pinged else QUIET_S):
+                else:
+                    ready = selector.select(deadline - time.monotonic())
                     if any(key.fileobj is ear for key, _ in ready):
                         ear.recv(4096)
-                elif is_pinged:
-                    raise Unavailable("the subscription got no answer")
-                elif not self._watchers:
-                    return
-                else:
-                    link.send(["PING"])
-                    is_pinged = True
 
     def _read(self, candidates: list[str]) -> None:
         with self._lock:

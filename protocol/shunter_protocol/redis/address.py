@@ -1,7 +1,7 @@
 """From a URL to a connection to the primary that holds a namespace."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -71,21 +71,34 @@ class Address:
         kind: Callable[..., AbstractConnection] = settings.pop("connection_class", redis.Connection)
         return kind(**settings)
 
-    def primary(self) -> Any:
-        """Not yet connected. Raises redis-py's errors."""
+    def primaries(self) -> Iterator[AbstractConnection]:
+        """One or more to try in turn, since a seed's view may be out of date. Not yet connected.
+
+        Raises redis-py's errors if there is none.
+        """
         if not self._topology:
-            return self._connection(self._seeds[0])
+            yield self._connection(self._seeds[0])
+            return
         ask = self._ask_sentinel if self._topology == "sentinel" else self._ask_cluster
         failure: Exception = redis.ConnectionError("no node knows the primary")
+        tried: list[dict[str, Any]] = []
         for seed in list(self._seeds):
             try:
-                if found := ask(seed):
-                    self._seeds = [seed, *(other for other in self._seeds if other is not seed)]
-                    host = found[0].decode() or seed["host"]
-                    return self._connection(seed | {"host": host, "port": int(found[1])})
+                found = ask(seed)
             except (redis.ConnectionError, redis.TimeoutError) as error:
                 failure = error
-        raise failure
+                continue
+            named = found and {"host": found[0].decode() or seed["host"], "port": int(found[1])}
+            if named and named not in tried:
+                tried.append(named)
+                self._seeds = [seed, *(other for other in self._seeds if other is not seed)]
+                yield self._connection(seed | named)
+        if not tried:
+            raise failure
+
+    @property
+    def is_cluster(self) -> bool:
+        return self._topology == "cluster"
 
     def _ask(self, settings: dict[str, Any], *command: str) -> Any:
         connection = self._connection(settings | {"db": 0, "socket_timeout": 1.0})

@@ -50,7 +50,19 @@ class Link:
         self.keys = address.keys
         self._loaded: set[str] = set()
         try:
-            self._connection = address.primary()
+            for self._connection in address.primaries():
+                try:
+                    self._connect()
+                    return
+                except Unavailable as error:
+                    failure = error
+        except redis.RedisError as error:
+            raise self._translated(error) from None
+        raise failure
+
+    def _connect(self) -> None:
+        self._loaded.clear()
+        try:
             self._connection.connect()
         except redis.RedisError as error:
             raise self._translated(error) from None
@@ -87,14 +99,17 @@ class Link:
         ):
             if hasattr(self, "_connection"):
                 self.close()
-            moved = isinstance(error, exceptions.AskError)
-            cause = (
-                "another cluster node has the namespace; use redis+cluster://" if moved else error
-            )
-            return Unavailable(f"can't reach Redis at {self.address}: {cause}")
+            return Unavailable(f"can't reach Redis at {self.address}: {self._cause(error)}")
         if "HELLO" in str(error) and "unknown command" in str(error):
             return Refused(f"Redis at {self.address} is too old: Shunter needs 7.0 or later")
         return Refused(f"Redis at {self.address} refused a command: {error}")
+
+    def _cause(self, error: redis.RedisError) -> str:
+        if isinstance(error, exceptions.MovedError) and not self.address.is_cluster:
+            return "another cluster node has the namespace; use redis+cluster://"
+        if isinstance(error, exceptions.AskError | exceptions.TryAgainError):
+            return "the namespace is moving between cluster nodes"
+        return str(error)
 
     @property
     def is_open(self) -> bool:
@@ -140,10 +155,13 @@ class Link:
         """The arguments reach Lua as one msgpack array, with bytes as strings."""
         source, sha = script(name)
         packed = msgpack.packb(arguments, use_bin_type=False)
+        # In a half-moved slot a script would stop, unfinished, at the first key that is elsewhere.
+        # Naming a key that never exists makes the cluster refuse it whole until the move is over.
+        keys = (2, self.keys.meta, f"{self.keys.prefix}absent")
         if name in self._loaded:
-            return ("EVALSHA", sha, 1, self.keys.meta, packed)
+            return ("EVALSHA", sha, *keys, packed)
         self._loaded.add(name)
-        return ("EVAL", source, 1, self.keys.meta, packed)
+        return ("EVAL", source, *keys, packed)
 
     def run(self, name: str, *arguments: object) -> Any:
         return self.call(*self.script_command(name, *arguments))
