@@ -189,19 +189,30 @@ class Sentinels(Replicated):
         until(lambda: all(map(sees_replica, self.sentinels)), what="a replica to promote")
 
 
+def lone_sentinel(folder, watched):
+    """It names `watched` as the primary for ever, since it has no quorum to change its mind."""
+    return _SentinelServer(folder, settings=[f"sentinel monitor {SERVICE} {HOST} {watched.port} 2"])
+
+
 @contextmanager
 def sentinel(folder, settings=()):
     with replicated(folder, settings) as pair:
         watching = [
-            f"sentinel monitor {SERVICE} {HOST} {pair.primary.port} 2",
             f"sentinel down-after-milliseconds {SERVICE} {DOWN_AFTER_MS}",
             f"sentinel failover-timeout {SERVICE} {3 * DOWN_AFTER_MS}",
         ]
-        servers = [_SentinelServer(folder / f"sentinel-{n}", settings=watching) for n in range(3)]
+        # Only the first can reach its quorum and stand for election, so no vote is ever split.
+        monitor = f"sentinel monitor {SERVICE} {HOST} {pair.primary.port}"
+        servers = [
+            _SentinelServer(folder / f"sentinel-{n}", settings=[f"{monitor} {quorum}", *watching])
+            for n, quorum in enumerate((2, 4, 4))
+        ]
         with _running(*servers) as sentinels:
-            for server in sentinels:
-                # By default they find each other, and demote an old primary, only after seconds.
-                _ask(server, "SENTINEL", "DEBUG", "publish-period", 100, "info-period", 200)
+            # By default they find each other, and demote an old primary, only after seconds. The
+            # first leads each switch. The others undo one that takes four of their periods.
+            for server, publish_ms in zip(sentinels, (100, 750, 750), strict=True):
+                periods = ("publish-period", publish_ms, "info-period", 200, "ping-period", 100)
+                _ask(server, "SENTINEL", "DEBUG", *periods)
             until(
                 lambda: all(len(_ask(s, "SENTINEL", "SENTINELS", SERVICE)) == 2 for s in sentinels),
                 what="the sentinels to meet",
@@ -227,18 +238,24 @@ class Cluster:
             return target
 
     @contextmanager
-    def moving_slot(self, key):
-        """Holds the move open while clients are told ASK and TRYAGAIN; finishes it on leaving."""
+    def moving_slot(self, key, moved_first=()):
+        """Holds the move open with only the keys `moved_first` gone; finishes it on leaving."""
         slot, source = key_slot(key.encode()), self.owner_of(key)
         target = self.nodes[(self.nodes.index(source) + 1) % len(self.nodes)]
         source_id, target_id = (_ask(node, "CLUSTER", "MYID") for node in (source, target))
         _ask(target, "CLUSTER", "SETSLOT", slot, "IMPORTING", source_id)
         _ask(source, "CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
+
+        def migrate(keys):
+            _ask(source, "MIGRATE", HOST, target.port, "", 0, 5000, "REPLACE", "KEYS", *keys)
+
+        if moved_first:
+            migrate(moved_first)
         yield target
 
         def handed_over():
             while keys := _ask(source, "CLUSTER", "GETKEYSINSLOT", slot, 10_000):
-                _ask(source, "MIGRATE", HOST, target.port, "", 0, 5000, "REPLACE", "KEYS", *keys)
+                migrate(keys)
             return all(
                 _ask(node, "CLUSTER", "SETSLOT", slot, "NODE", target_id)
                 for node in (target, source, *self.nodes)
