@@ -1,0 +1,1 @@
+"""Real processes on a real Redis under random faults, judged from what the tasks wrote."""

@@ -1,0 +1,60 @@
+"""Runs tasks under random faults and judges the outcome, then runs the tests marked slow."""
+
+import argparse
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.chaos.run import Plan, run
+from tests.chaos.unfenced import FENCES
+from tests.support.live import ROOT
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    add = parser.add_argument
+    add("--seed", type=int, default=random.randrange(10**6), help="fixes the order of the faults")
+    add("--tasks", type=int, default=Plan.tasks, help="at least this many")
+    add("--faults", type=int, default=Plan.faults)
+    add("--without-fencing", nargs="*", choices=FENCES, help="run a copy that lacks these, or all")
+    add("--no-slow-tests", action="store_true")
+    arguments = parser.parse_args()
+    if min(arguments.tasks, arguments.faults) < 1:
+        parser.error("--tasks and --faults must be 1 or more")
+    return arguments
+
+
+def report(verdict):
+    kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(verdict.faults.items()))
+    states = ", ".join(f"{count:,} {state}" for state, count in verdict.tasks.items() if count)
+    print(f"\n{verdict.faults.total()} faults, {verdict.faults_amid_work} amid unfinished tasks")
+    print(f"  {kinds}\n{sum(verdict.tasks.values()):,} tasks: {states}")
+    print(f"{verdict.runs:,} runs, of which {verdict.repeated_runs:,} repeated a lost one")
+    for promise, examples in verdict.broken.items():
+        print(f"BROKEN {len(examples):,} times: {promise}, as with {examples[0]}")
+    if not verdict.broken:
+        print("Every promise held.")
+
+
+def main():
+    arguments = parse_arguments()
+    plan = Plan(arguments.seed, arguments.tasks, arguments.faults)
+    if arguments.without_fencing is not None:
+        plan.without_fences, plan.patience_s = tuple(arguments.without_fencing or FENCES), 15
+    folder = Path(tempfile.mkdtemp(prefix="shunter-chaos-"))
+    print(f"Seed {plan.seed}. Logs are in {folder}, and stay there if a promise is broken.")
+    verdict = run(plan, folder, lambda line: print(line, flush=True))
+    report(verdict)
+    if verdict.broken:
+        return 1
+    shutil.rmtree(folder)
+    if arguments.no_slow_tests or plan.without_fences:
+        return 0
+    return subprocess.call([sys.executable, "-m", "pytest", "-n", "2", "-m", "slow"], cwd=ROOT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,116 @@
+"""One run: submit and harm by turns, then heal, wait and judge."""
+
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from random import Random
+
+from shunter._inspect import cluster
+from tests.chaos import audit, faults, ledger, unfenced, workloads
+from tests.chaos.rig import Rig
+from tests.chaos.workloads import app
+from tests.support.waiting import until
+
+STEP_S = 0.8
+
+
+@dataclass
+class Plan:
+    seed: int
+    tasks: int = 100_000
+    faults: int = 216
+    without_fences: tuple[str, ...] = ()
+    patience_s: float = 60  # how long a healed cluster may make no progress
+
+
+@dataclass
+class Verdict:
+    faults: Counter = field(default_factory=Counter)
+    faults_amid_work: int = 0
+    tasks: dict[str, int] = field(default_factory=dict)
+    runs: int = 0
+    repeated_runs: int = 0
+    broken: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, broken):
+        for promise, example in broken:
+            self.broken[promise].append(example)
+
+
+def run(plan, folder, say=print):
+    env = unfenced.environment(folder / "copy", plan.without_fences) if plan.without_fences else {}
+    verdict = Verdict()
+    with Rig(folder, env) as rig, closing(app):
+        app._redirect(rig.producer.proxy.url, rig.live.namespace)
+        size = -(-plan.tasks // plan.faults)
+        loads = [kind(rig.live, size, Random(plan.seed)) for kind in workloads.ALL]
+        _harm(rig, plan, loads, verdict, say)
+        rig.heal()
+        for load in loads:
+            load.stop()
+        _until_idle(rig, plan.patience_s)
+        _judge(rig, plan, loads, verdict)
+    return verdict
+
+
+def _harm(rig, plan, loads, verdict, say):
+    random, began = Random(plan.seed), time.monotonic()
+    with ThreadPoolExecutor(1) as producer:
+        submits = []
+        for step, fault in enumerate(faults.deal(plan.faults, random)):
+            submits += [producer.submit(load.submit, step) for load in loads]
+            lead_s, own = random.uniform(0.02, STEP_S / 4), Random(random.random())
+            rig.tend(lead_s)
+            unfinished = _unfinished(rig)
+            target = _inflict(fault, rig, own)
+            verdict.faults[fault.__name__] += 1
+            verdict.faults_amid_work += unfinished > 0
+            at = time.monotonic() - began
+            say(f"{at:6.1f}s {unfinished:6} unfinished  {fault.__name__} {target}")
+            rig.tend(STEP_S - lead_s)
+        while not submits[-1].done():
+            rig.tend(0.05)
+    for submit in submits:
+        submit.result()
+
+
+def _inflict(fault, rig, random):
+    return until(lambda: rig.tend() or fault(rig, random), 60, f"a target for {fault.__name__}")
+
+
+def _unfinished(rig):
+    counts = rig.live.inspect(cluster.counts)
+    return counts["waiting"] + counts["running"]
+
+
+def _until_idle(rig, patience_s):
+    """Or until there has been no progress for `patience_s`."""
+    fewest, deadline = float("inf"), 0
+    while unfinished := _unfinished(rig):
+        if unfinished < fewest:
+            fewest, deadline = unfinished, time.monotonic() + patience_s
+        elif time.monotonic() > deadline:
+            return
+        rig.tend(0.1)
+
+
+def _judge(rig, plan, loads, verdict):
+    def waiters_know():
+        return all(len(load.first_outcomes) == len(load.ids) for load in loads)
+
+    audit.comes_true(waiters_know, plan.patience_s)
+    runs = ledger.read(rig.ledger)
+    verdict.tasks = rig.live.inspect(cluster.counts)
+    verdict.runs = sum(map(len, runs.values()))
+    verdict.repeated_runs = sum(
+        max(0, sum(run.remark != ledger.MEANT_TO_FAIL for run in own) - 1) for own in runs.values()
+    )
+    for load in loads:
+        verdict.add(load.judge(runs))
+    verdict.add(audit.books(rig))
+    verdict.add(audit.capacity(rig, plan.patience_s))
+    lasting_keys = [pattern for load in loads for pattern in load.lasting_keys]
+    verdict.add(audit.leftovers(rig, lasting_keys, plan.patience_s))
+    verdict.add(("a process crashed", crash) for crash in rig.crashes)

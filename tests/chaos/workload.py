@@ -1,0 +1,66 @@
+"""What a workload is. Each file in workloads/ has its tasks and one subclass of `Workload`."""
+
+from collections.abc import Iterator
+
+from shunter import App, TaskFailed, Unavailable
+from shunter._redis.outcomes import read_outcomes
+from shunter_protocol import payloads
+from tests.support.waiting import until
+
+app = App()
+Broken = Iterator[tuple[str, str]]  # a promise that was broken, and an example
+
+
+@app.task
+def nothing():
+    pass
+
+
+class Workload:
+    lasting_keys: tuple[str, ...] = ()  # glob patterns of its keys that outlive every task
+
+    def __init__(self, live, size, random):
+        """`size` is how many tasks the main workload submits in each step."""
+        self.live, self.size, self.random = live, size, random
+        self.ids = []
+        self.first_outcomes = {}
+
+    def submit(self, step):
+        """Called before each fault. Redis may be away meanwhile."""
+        raise NotImplementedError
+
+    def stop(self):
+        """Called once all is healed. It ends whatever would make tasks for ever."""
+
+    def judge(self, runs) -> Broken:
+        """Called once no task is unfinished. `runs` is the ledger."""
+        raise NotImplementedError
+
+    def map(self, task, step, items):
+        """Submits, and notes each outcome as a waiting producer is told it."""
+        signature = task.options(id=f"{task.name}-{step}")
+        handles = until(lambda: signature.map(items), 120, ignoring=Unavailable)
+        ids = [handle.id for handle in handles]
+        self.ids += ids
+        app._backend.watch(ids, self.first_outcomes.update)
+
+    def judge_outcomes(self, runs, may_fail) -> Broken:
+        """For tasks that return their run's token. `may_fail` is given a `TaskFailed`."""
+        for task_id, outcome in zip(
+            self.ids, self.live.inspect(read_outcomes, self.ids), strict=True
+        ):
+            own = sorted(runs.get(task_id, []), key=lambda run: run.attempt)
+            if len({run.attempt for run in own}) < len(own):
+                yield "an attempt ran twice", task_id
+            if isinstance(outcome, bytes):
+                if not own or payloads.unpack(outcome) != own[-1].token:
+                    yield "a result is not the last attempt's", task_id
+            elif not isinstance(outcome, TaskFailed):
+                yield "a task was lost", f"{task_id}: {outcome or 'it never finished'}"
+                continue
+            elif not may_fail(outcome):
+                yield "a task failed without cause", str(outcome)
+            if task_id not in self.first_outcomes:
+                yield "a waiter was never told", task_id
+            elif str(self.first_outcomes[task_id]) != str(outcome):
+                yield "an outcome changed", task_id
