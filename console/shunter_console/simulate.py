@@ -1,5 +1,6 @@
 """`shunter simulate`: tries a workload on a cluster that exists only in files."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ MOST_SHAPES_SHOWN = 5
 MOST_NAMES_SHOWN = 3
 TERMINAL_PROGRESS_S = 0.2
 LOGGED_PROGRESS_S = 2
+OBJECTS_PER_COLLECTION = 100_000  # a run keeps most of what it makes, so collecting finds little
 
 
 def simulate(
@@ -43,6 +45,7 @@ def simulate(
     from shunter_scheduler.simulation.summary import summarise
     from shunter_workers.supervisor.calls import OVERRUN_MS
 
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     draw = _drawing(plot) if plot else None
     _check_outputs({"--out": out, "--plot": plot}, [workers, tasks, config])
     infos, workload = files.read_workers(workers), files.read_tasks(tasks, no_wait=no_wait)

@@ -67,6 +67,8 @@ def _named_rows(path: Path, columns: Sequence[str], what: str) -> Iterator[tuple
         yield name, row
     if not rows_by_name:
         raise InvalidInput(f"{path} has no {what}: add a row below the header")
+    if len(rows_by_name) > 1 and name.casefold() in ("total", "totals"):
+        raise row.fault("name", f"{shown(name)} looks like a row of sums: delete it, or rename it")
 
 
 def _worker(name: str, row: Row) -> WorkerInfo:

@@ -13,6 +13,8 @@ from shunter_protocol.errors import InvalidInput, shown
 
 T = TypeVar("T")
 DELIMITERS = ",;\t"
+# Any other unknown column may be a misspelt one, which must not be passed over.
+NOTES = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 # With the apostrophes, so that text which only looks escaped comes back as it was.
 _FORMULA = re.compile(r"'*[-=+@]")
 _DIGITS = re.compile(r"[0-9]+(?:[.,'\u2019\s][0-9]+)+")
@@ -73,6 +75,9 @@ def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     for number, cells in records:
         if not any(cells):
             continue
+        if len(cells) == 1 < len(header):
+            fix = f"delete it, or put {shown(delimiter)} between its cells"
+            raise fault(path, number, "1", f"{shown(cells[0])} is the row's only cell: {fix}")
         for index, text in enumerate(cells):
             if text and not (index < len(header) and header[index]):
                 fix = f"name the column, or quote the cell that holds {shown(delimiter)}"
@@ -118,9 +123,9 @@ def _column(title: str) -> str:
 def _header(path: Path, number: int, titles: list[str], columns: Sequence[str]) -> list[str]:
     header = [_column(title) for title in titles]
     for index, (title, column) in enumerate(zip(titles, header, strict=True)):
-        if column and column not in columns:
+        if column and column not in (*columns, *NOTES):
             close = difflib.get_close_matches(column[:80], columns, 1)
-            fix = f"did you mean {close[0]}?" if close else f"there are {', '.join(columns)}"
+            fix = f"did you mean {close[0]}?" if close else f"there are {', '.join(columns)}, notes"
             raise fault(path, number, str(index + 1), f"{shown(title)} is not a column: {fix}")
         if column and column in header[:index]:
             raise fault(path, number, str(index + 1), f"{column} is there twice: keep one")
