@@ -1,0 +1,42 @@
+"""The reference pages name everything that the code has."""
+
+import re
+from typing import get_args
+
+import pytest
+
+from shunter_console.main import build
+from shunter_protocol import codec, messages, options
+from shunter_protocol.keys import Keys
+from tests.support.live import ROOT
+
+
+def commands():
+    root = build()
+    own = [each.name or each.callback.__name__ for each in root.registered_commands]
+    return own + [group.name for group in root.registered_groups]
+
+
+def keys():
+    known = Keys("any")
+    names = [value for value in vars(known).values() if str(value).startswith(known.prefix)]
+    return [name.removeprefix(known.prefix) for name in names if name != known.prefix]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("tasks.md", [*options.KINDS, *options.CALL_ONLY]),
+        ("cli.md", commands()),
+        ("redis.md", keys()),
+        (
+            "redis.md",
+            list(map(codec.type_name, get_args(messages.ToScheduler | messages.ToWorker))),
+        ),
+    ],
+    ids=["options", "commands", "keys", "messages"],
+)
+def test_a_reference_page_leaves_nothing_out(page, names):
+    documented = set(re.findall(r"`(\w+)", (ROOT / "docs" / page).read_text()))
+    assert names
+    assert sorted(set(names) - documented) == []
