@@ -1,11 +1,14 @@
 import json
 import re
+import signal
 import sys
 
 import pytest
 
+from shunter._local.process import Process
 from tests.apps.everyday import add, complain, divide, flaky, hold, produce
 from tests.support.everyday import WAIT, explained
+from tests.support.waiting import until
 
 HOSTILE = "\x1b[2J\x9b31m[bold red]x[/]\u202e\r\x07"
 
@@ -107,6 +110,22 @@ def test_run_passes_arguments_untouched_and_returns_output_and_code(cluster):
     code = "import sys; print(sys.argv[1:]); print('oh', file=sys.stderr); sys.exit(3)"
     done = cluster.cli("run", "--cpu", "0.5", "--", sys.executable, "-c", code, "$HOME; *", "--url")
     assert (done.returncode, done.stdout, done.stderr) == (3, "['$HOME; *', '--url']\n", "oh\n")
+
+
+def test_ctrl_c_cancels_a_command_and_it_gets_sigterm(cluster, tmp_path):
+    script = 'trap "touch $0/told; exit" TERM; touch $0/began; while :; do sleep 0.05; done'
+    target = ["--url", cluster.url, "--namespace", cluster.namespace]
+    flags = [*target, "--id", "interrupted", "--stop-grace", "1m"]
+    command = [sys.executable, "-m", "shunter_console", "run", *flags]
+    process = Process([*command, "--", "sh", "-c", script, str(tmp_path)], tmp_path / "log")
+    try:
+        until((tmp_path / "began").exists, WAIT)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(WAIT) != 0
+    finally:
+        process.kill()
+    until((tmp_path / "told").exists, WAIT)
+    assert cluster.show("interrupted")["state"] == "cancelled"
 
 
 def test_run_keeps_the_end_of_long_output(cluster):

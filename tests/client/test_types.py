@@ -30,6 +30,22 @@ def test_a_value_comes_out_as_annotated_on_both_sides(app, name):
     assert (result, type(result)) == (value, type(value))
 
 
+@pytest.mark.parametrize(
+    ("name", "plain"),
+    [
+        ("float", "Infinity"),
+        ("timedelta", -400 * 86400 + 1e-6),
+        ("int_keys", {"1": "a"}),
+        ("named_tuple", ["2030-01-01", 2]),
+        ("dataclass", {"x": 1, "seen": "2030-01-31T12:00:00.123456Z"}),
+    ],
+)
+def test_what_json_can_say_becomes_the_annotated_type(app, name, plain):
+    handle = app.signature(name).submit(plain)
+    handle.result(WAIT)
+    assert handle.state() == "succeeded"  # the task compares what it got with its sample
+
+
 def test_every_kind_of_parameter_is_converted(app):
     handle = annotated.variadic.submit(date.min, UUID(int=1), last=Path("a"), more=Decimal(1))
     assert handle.result(WAIT) == ["date", "UUID", "PosixPath", "Decimal"]

@@ -57,3 +57,11 @@ def test_a_named_resource_admits_only_as_many_as_there_are(cluster, gate):
     gate.open()
     second.result(WAIT)
     assert cluster.show(first.id)["finished_at"] <= cluster.show(second.id)["started_at"]
+
+
+def test_calls_that_pass_a_shared_memory_limit_run_alone_so_that_only_the_guilty_fails(cluster):
+    task = hoard.options(cpu=2, memory="32Mi", concurrency=2)
+    innocent, guilty = task.submit(1, 0.5), task.submit(100, 100)
+    assert innocent.result(WAIT) == 1
+    with pytest.raises(TaskFailed, match="MemoryExceeded"):
+        guilty.result(WAIT)

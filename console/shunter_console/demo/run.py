@@ -39,10 +39,11 @@ def run_demo(folder: Path | None, url: str | None, namespace: str | None, as_jso
     large = [path for path, size in sizes.items() if size >= LARGE_FILE_BYTES]
     small = [path for path, size in sizes.items() if size < LARGE_FILE_BYTES]
     if not as_json:
-        say(f"Compressing {len(sizes):,} files ({about_bytes(sum(sizes.values()))}) of {folder}.")
-        say(
-            f"The {len(large):,} large ones ask for {LARGE_FILE_MEMORY}, which only one worker has."
-        )
+        total = about_bytes(sum(sizes.values()))
+        say(f"Compressing {_counted(len(sizes), 'file')} ({total}) of {folder}.")
+        if large:
+            asking = _counted(len(large), "large file")
+            say(f"For {asking} it asks for {LARGE_FILE_MEMORY}, which only one worker has.")
     with ending_cleanly() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="shunter-demo-"))
         url = url or stack.enter_context(Server(scratch)).url
@@ -61,6 +62,10 @@ def run_demo(folder: Path | None, url: str | None, namespace: str | None, as_jso
         say_json({"files": len(sizes), "skipped": skipped, "seconds": seconds, "workers": tallies})
     else:
         _report(tallies, seconds, skipped)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _files(folder: Path, left_out: tuple[str, ...]) -> tuple[dict[Path, int], int]:
@@ -131,6 +136,6 @@ def _report(tallies: dict[str, Counter[str]], seconds: float, skipped: int) -> N
         ],
     )
     files = sum(tally["files"] for tally in tallies.values())
-    say(f"\nAll {files:,} results match their files. It took {seconds:.1f}s.")
+    say(f"\nEach result matches its file: {_counted(files, 'file')} in {seconds:.1f}s.")
     if skipped:
         say(f"Files left out as unreadable or over {about_bytes(LARGEST_FILE_BYTES)}: {skipped:,}.")
