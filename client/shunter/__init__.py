@@ -3,6 +3,7 @@
 from shunter._app import App
 from shunter._context import Context, context
 from shunter._errors import ResultTimeout, Retry, TaskCancelled, TaskFailed, UnknownTask
+from shunter._generators import Generator, GeneratorHandle, TaskCall
 from shunter._handles import Handle, Handles
 from shunter._task import Signature, Task
 from shunter_protocol.errors import BacklogFull, InvalidInput, ShunterError, Unavailable
@@ -11,6 +12,8 @@ __all__ = [
     "App",
     "BacklogFull",
     "Context",
+    "Generator",
+    "GeneratorHandle",
     "Handle",
     "Handles",
     "InvalidInput",
@@ -19,6 +22,7 @@ __all__ = [
     "ShunterError",
     "Signature",
     "Task",
+    "TaskCall",
     "TaskCancelled",
     "TaskFailed",
     "Unavailable",

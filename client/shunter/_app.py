@@ -3,20 +3,24 @@
 import functools
 import inspect
 import os
+import sys
 import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from shunter._backend import Backend
 from shunter._function import Function
+from shunter._generators import GENERATOR_FIELDS, Generator, GeneratorHandle, unsized
 from shunter._handles import Handle
-from shunter._options import Duration, TaskOptions
+from shunter._options import Duration, GeneratorOptions, TaskOptions
+from shunter._submissions import Calling
 from shunter._task import Signature, Task
 from shunter_protocol import payloads, units
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.messages import Definition
-from shunter_protocol.names import COMMAND_TASK, check_name, check_namespace
-from shunter_protocol.options import to_fields
+from shunter_protocol.messages import Registered
+from shunter_protocol.names import COMMAND_TASK, LONGEST_ID, check_name, check_namespace
+from shunter_protocol.options import Fields, options_of, to_fields
+from shunter_protocol.timing import take_timing
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -49,6 +53,7 @@ class App:
         max_backlog: int | None = None,
         backlog_wait: Duration = 0,
     ) -> None:
+        self._module = sys._getframe(1).f_globals.get("__name__", "")  # whose schedules are whose
         self._url = url
         self._namespace = namespace and check_namespace(namespace)
         self._payload_limit = payloads.limit_bytes(max_payload)
@@ -57,7 +62,7 @@ class App:
         if max_backlog is not None:
             self._max_backlog = units.parse_count("max_backlog", max_backlog, least=1)
         self._backlog_wait_ms = units.parse_duration_ms("backlog_wait", backlog_wait)
-        self._tasks: dict[str, Task[..., Any, Any]] = {}
+        self._tasks: dict[str, Task[..., Any, Any] | Generator[..., Any]] = {}
         self._stand_in: Backend | None = None
         self._connected: dict[int, Backend] = {}  # by process id
 
@@ -76,32 +81,69 @@ class App:
         """Declare a task, as `@app.task` or `@app.task(cpu=2, ...)`."""
         if function is None:
             return functools.partial(self.task, **options)
+        calling, code = self._declare("task", function, options, {})
+        self._tasks[code.name] = Task(calling, code)
+        return self._tasks[code.name]
+
+    @overload
+    def generator(self, function: Callable[P, R], /) -> Generator[P, R]: ...
+    @overload
+    def generator(
+        self, /, **options: Unpack[GeneratorOptions]
+    ) -> Callable[[Callable[P, R]], Generator[P, R]]: ...
+
+    def generator(self, function: Any = None, /, **options: Any) -> Any:
+        """Declare code that yields `task.call(...)`s, and is pulled as the cluster has room."""
+        if function is None:
+            return functools.partial(self.generator, **options)
+        if (ready := options.pop("ready", None)) is not None and not callable(ready):
+            raise InvalidInput(f"ready={shown(ready)} is not valid: give a function to call")
+        calling, code = self._declare("generator", function, unsized(options), GENERATOR_FIELDS)
+        self._tasks[code.name] = Generator(calling, code, ready)
+        return self._tasks[code.name]
+
+    def _declare(
+        self, kind: str, function: Any, options: dict[str, Any], defaults: Fields
+    ) -> tuple[Calling, Function]:
         if not callable(function):
-            raise InvalidInput(f"@app.task({shown(function)}) is not valid: options need keywords")
+            raise InvalidInput(
+                f"@app.{kind}({shown(function)}) is not valid: options need keywords"
+            )
         name = check_name("name", options.pop("name", getattr(function, "__name__", None)))
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise InvalidInput(f"{name} yields, and a task has one result: return a list")
-        retry_on = _exception_classes(options.pop("retry_on", Exception))
-        task: Task[..., Any, Any] = Task(
-            self, Function(name, function, retry_on), to_fields(options)
-        )
+        yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        if yields and kind == "task":
+            raise InvalidInput(f"{name} yields, and a task has one result: use @app.generator")
+        if not yields and kind == "generator":
+            raise InvalidInput(f"{name} has no `yield`: yield task.call(...), or use @app.task")
         if name == COMMAND_TASK:
             raise InvalidInput(f"the name {name} is Shunter's own: choose another")
         if other := self._tasks.get(name):
             raise InvalidInput(
-                f"two tasks are named {name}, in {other.__module__} and in {task.__module__}: "
+                f"two tasks are named {name}, in {other.__module__} and in {function.__module__}: "
                 "give one of them another with name=..."
             )
-        self._tasks[name] = task
-        return task
+        code = Function(name, function, _exception_classes(options.pop("retry_on", Exception)))
+        if timing := take_timing(options, {}):
+            try:
+                code.converted([], {})
+            except InvalidInput:
+                raise InvalidInput(
+                    f"{name} is declared with a schedule, so it is called with no arguments: give "
+                    f"them defaults, or use {name}.options(id=..., every=...).start(...)"
+                ) from None
+        return Calling(self, name, code, options_of(defaults | to_fields(options)), timing), code
 
     def signature(self, name: str) -> Signature[..., Any]:
         """A task by its name alone. It gets the options that its code declares."""
-        return Signature(self, check_name("name", name))
+        return Signature(Calling(self, check_name("name", name), None, options_of({})))
 
     def handle(self, task_id: str) -> Handle[Any]:
         """A task that was submitted earlier, perhaps by another process."""
-        return Handle(self, check_name("id", task_id), None)
+        return Handle(self, check_name("id", task_id, LONGEST_ID), None)
+
+    def generator_handle(self, started_id: str) -> GeneratorHandle:
+        """A generator or a schedule that was started earlier, perhaps by another process."""
+        return GeneratorHandle(self, check_name("id", started_id, LONGEST_ID))
 
     def close(self) -> None:
         """Close the connections. The app connects again if it is used."""
@@ -113,8 +155,8 @@ class App:
         self.close()
         self._url, self._namespace = url, namespace
 
-    def _definitions(self) -> list[Definition]:
-        return [task._definition for task in self._tasks.values()]
+    def _catalog(self) -> Registered:
+        return Registered([task._calling.definition for task in self._tasks.values()], self._module)
 
     @property
     def _backend(self) -> Backend:

@@ -5,17 +5,20 @@ from concurrent.futures import Future
 from typing import Protocol
 
 from shunter_protocol.errors import ShunterError
-from shunter_protocol.messages import State
+from shunter_protocol.messages import State, ToScheduler
 from shunter_protocol.requests import Submission
 
 Outcome = bytes | ShunterError  # the packed result, or what to raise in its place
+Joins = dict[str, str]  # the ids that joined a waiting task by key, each with that task's
 Deliver = Callable[[list[tuple[str, Outcome]]], None]
 
 
 class Backend(Protocol):
-    def submit(self, submission: Submission) -> None: ...
+    def submit(self, submission: Submission) -> Joins: ...
 
-    def submit_soon(self, submission: Submission) -> Future[None]:
+    def tell(self, event: ToScheduler) -> None: ...
+
+    def submit_soon(self, submission: Submission) -> Future[Joins]:
         """Returns at once."""
 
     def outcomes(self, ids: list[str]) -> list[Outcome | None]:

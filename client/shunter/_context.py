@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
 
 from shunter_protocol.errors import InvalidInput, shown
 
@@ -17,6 +19,9 @@ class Context:
     gpus: tuple[int, ...] = ()  # the worker's cards that this task has
     stopping: bool = False  # once true, the task has `stop_grace` to end, and its result is ignored
     _report: Callable[[float, str], None] | None = field(default=None, repr=False)
+    scheduled_at: datetime | None = None  # the tick that this run is for, in UTC
+    checkpoint: Any = None  # a generator's latest, when it resumes
+    _has_new_checkpoint: bool = field(default=False, repr=False)
 
     def progress(self, fraction: float, message: str = "") -> None:
         """Show how far the task is, from 0 to 1."""

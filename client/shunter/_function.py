@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -33,15 +33,20 @@ class Function:
         self._converters: dict[str, Convert | None] = {}
 
     def unpack_arguments(self, payload: bytes) -> tuple[list[Any], dict[str, Any]]:
-        args, kwargs = payloads.unpack(payload)
+        return self.converted(*payloads.unpack(payload))
+
+    def converted(
+        self, args: list[Any], kwargs: dict[str, Any], as_they_are: Container[int | str] = ()
+    ) -> tuple[list[Any], dict[str, Any]]:
         pattern = (len(args), *kwargs)
         if (plan := self._plans.get(pattern)) is None:
             plan = self._plan(len(args), list(kwargs))
             if len(self._plans) < MOST_PLANS:
                 self._plans[pattern] = plan
         for place, convert in plan:
-            values = args if type(place) is int else kwargs
-            values[place] = convert(values[place])
+            values: Any = args if type(place) is int else kwargs
+            if place not in as_they_are:
+                values[place] = convert(values[place])
         return args, kwargs
 
     def unpack_result(self, payload: bytes) -> Any:

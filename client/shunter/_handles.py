@@ -5,15 +5,17 @@ import queue
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast, overload
 
 from shunter._backend import Outcome
+from shunter._context import context
 from shunter._errors import ResultTimeout, TaskCancelled, TaskFailed, UnknownTask
 from shunter._function import Function
 from shunter._options import Duration
 from shunter_protocol import payloads
 from shunter_protocol.errors import ShunterError
 from shunter_protocol.messages import State
+from shunter_protocol.payloads import Referable
 from shunter_protocol.units import parse_duration_ms
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ R = TypeVar("R")
 RESULTS_WINDOW = 2000  # how many results `.results()` holds at once
 
 
-class Handle(Generic[R]):
+class Handle(Referable, Generic[R]):
     """One submitted task. `await handle` is `handle.result()` for asyncio callers."""
 
     __slots__ = ("_app", "_function", "_result", "id")
@@ -36,11 +38,19 @@ class Handle(Generic[R]):
 
     def result(self, timeout: Duration | None = None) -> R:
         """Wait for the task, and return its result or raise `TaskFailed` or `TaskCancelled`."""
+        _refuse_inside_a_task()
         deadline = _deadline(timeout)
         outcome = self._result or self._app._backend.outcomes([self.id])[0]
         if outcome is None:
             [(_, outcome)] = _arrivals(self._app, [self.id], deadline)
         return self._value(outcome)
+
+    def ref(self) -> R:
+        """The handle itself, typed as its result: pass it to a task, or return it from one."""
+        return cast(R, self)
+
+    def _referent(self) -> str:
+        return self.id
 
     def state(self) -> State:
         return self._app._backend.state(self.id)
@@ -75,7 +85,7 @@ class Handle(Generic[R]):
         return hash(self.id)
 
 
-class Handles(Sequence[Handle[R]]):
+class Handles(Referable, Sequence[Handle[R]]):
     """The tasks of one `map`, in order. `await handles` gives the list of their results."""
 
     def __init__(self, app: "App", ids: list[str], function: Function | None) -> None:
@@ -130,6 +140,13 @@ class Handles(Sequence[Handle[R]]):
                 raise outcome
             yield handle
 
+    def ref(self) -> list[R]:
+        """The handles themselves, typed as their results, to pass to a task."""
+        return cast(list[R], self)
+
+    def _referent(self) -> list[str]:
+        return self._ids
+
     def cancel(self) -> int:
         """Returns how many of the tasks are now cancelled."""
         return self._app._backend.cancel(self._ids).count("cancelled")
@@ -151,6 +168,15 @@ def _value(outcome: Outcome, function: Function | None) -> Any:
     return function.unpack_result(outcome) if function else payloads.unpack(outcome)
 
 
+def _refuse_inside_a_task() -> None:
+    if context().task_id:
+        raise ShunterError(
+            "a task can't wait for a result: on a full cluster, the other task would never start. "
+            "Return the handle, `return other.submit(x).ref()`, or pass it to a task that does the "
+            "rest, `return rest.submit(other.submit(x).ref()).ref()`"
+        )
+
+
 def _deadline(timeout: Duration | None) -> float | None:
     if timeout is None:
         return None
@@ -158,6 +184,7 @@ def _deadline(timeout: Duration | None) -> float | None:
 
 
 def _arrivals(app: "App", ids: list[str], deadline: float | None) -> Iterator[tuple[str, Outcome]]:
+    _refuse_inside_a_task()
     backend, pending = app._backend, dict.fromkeys(ids)
     arrived: queue.SimpleQueue[list[tuple[str, Outcome]]] = queue.SimpleQueue()
     end_watch = backend.watch(ids, arrived.put)
@@ -186,7 +213,8 @@ def _last_look(app: "App", ids: list[str]) -> list[tuple[str, Outcome]]:
 
 async def _all_outcomes(app: "App", ids: list[str]) -> dict[str, Outcome]:
     """Raises the first error to arrive."""
-    loop = asyncio.get_running_loop()
+    _refuse_inside_a_task()
+    loop, wanted = asyncio.get_running_loop(), len(set(ids))
     arrived: asyncio.Queue[list[tuple[str, Outcome]]] = asyncio.Queue()
 
     def deliver(outcomes: list[tuple[str, Outcome]]) -> None:
@@ -196,7 +224,7 @@ async def _all_outcomes(app: "App", ids: list[str]) -> dict[str, Outcome]:
     end_watch = app._backend.watch(ids, deliver)
     found: dict[str, Outcome] = {}
     try:
-        while len(found) < len(ids):
+        while len(found) < wanted:
             for task_id, outcome in await arrived.get():
                 if not isinstance(outcome, bytes):
                     raise outcome

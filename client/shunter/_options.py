@@ -1,23 +1,28 @@
 """The options as type checkers see them. docs/tasks.md says what each does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
+from zoneinfo import ZoneInfo
+
+from shunter_protocol.payloads import Referable
 
 Duration = str | float | timedelta
 Labels = Mapping[str, str | Sequence[str]]
 
 
-class SharedOptions(TypedDict, total=False):
-    cpu: float | str
-    memory: int | str
-    gpu: float | str
-    gpu_memory: int | str
-    resources: Mapping[str, int]
-    concurrency: int
+class ScheduleOptions(TypedDict, total=False):
+    every: Duration
+    rest: Duration
+    cron: str
+    timezone: str | ZoneInfo
+    overlap: bool
+    catch_up: Literal["once", "skip", "all"]
+
+
+class UnsizedOptions(ScheduleOptions, total=False):
     require: Labels | None
     prefer: Labels | None
-    spread: str | None
     priority: Literal["high", "medium", "low"]
     group: str | None
     delay: Duration | None
@@ -25,16 +30,50 @@ class SharedOptions(TypedDict, total=False):
     retries: int
     backoff: Duration
     max_backoff: Duration
-    on_lost: Literal["retry", "fail"]
     stop_grace: Duration
     keep: Duration
+    key: str | None
+    max_running: int | None
 
 
-class TaskOptions(SharedOptions, total=False):
+class SharedOptions(UnsizedOptions, total=False):
+    cpu: float | str
+    memory: int | str
+    gpu: float | str
+    gpu_memory: int | str
+    resources: Mapping[str, int]
+    concurrency: int
+    spread: str | None
+    preemptible: bool
+    rate: str | None
+    max_running_per_group: int | None
+    rate_per_group: str | None
+    on_lost: Literal["retry", "fail"]
+    on_parent_failure: Literal["fail", "run"]
+
+
+class _Declared(TypedDict, total=False):
     name: str
     retry_on: type[BaseException] | Sequence[type[BaseException]]
 
 
-class CallOptions(SharedOptions, total=False):
+class _OfOneCall(TypedDict, total=False):
     id: str
     at: datetime | str
+    after: Referable | str | Iterable[Referable | str]
+
+
+class TaskOptions(SharedOptions, _Declared, total=False):
+    pass
+
+
+class CallOptions(SharedOptions, _OfOneCall, total=False):
+    pass
+
+
+class GeneratorOptions(UnsizedOptions, _Declared, total=False):
+    ready: Callable[[], Any]
+
+
+class StartOptions(UnsizedOptions, _OfOneCall, total=False):
+    pass

@@ -2,21 +2,25 @@
 
 import asyncio
 import contextvars
+import inspect
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shunter import _context
 from shunter._app import App
-from shunter._backend import Deliver, Outcome
+from shunter._backend import Deliver, Joins, Outcome
 from shunter._calling import failure_of
 from shunter._errors import TaskCancelled, TaskFailed, UnknownTask
 from shunter._function import Function
+from shunter._generators import as_task_call
+from shunter._handles import Handle
+from shunter._parents import arguments_for
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, ShunterError
-from shunter_protocol.messages import Failure, State
-from shunter_protocol.options import Fields, merge, options_of
+from shunter_protocol.messages import Failure, ScheduleStarted, State, ToScheduler
+from shunter_protocol.options import Options, merge, options_of
 from shunter_protocol.requests import Submission
 
 MOST_INLINE_ATTEMPTS = 1000  # a task that always raises Retry must not hang a test
@@ -38,21 +42,29 @@ class _StandIn:
         self._app = app
         self._outcomes: dict[str, Outcome | None] = {}
 
-    def _accept(self, task: str, task_id: str, arguments: bytes, fields: Fields) -> None:
+    def _accept(self, call: Submission, options: Options) -> None:
         raise NotImplementedError
 
-    def submit(self, submission: Submission) -> None:
+    def submit(self, submission: Submission) -> Joins:
         fields = submission.options.fields
         if not submission.resolved and (declared := self._app._tasks.get(submission.task)):
-            fields = merge(declared._definition.options, fields)
+            fields = merge(declared._calling.options.fields, fields)
         for task_id, arguments in zip(submission.ids, submission.arguments, strict=True):
             if task_id not in self._outcomes:
                 self._outcomes[task_id] = None
-                self._accept(submission.task, task_id, arguments, fields)
+                one = replace(submission, ids=[task_id], arguments=[arguments])
+                self._accept(one, options_of(fields))
+        return {}
 
-    def submit_soon(self, submission: Submission) -> Future[None]:
+    def submit_soon(self, submission: Submission) -> Future[Joins]:
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(self.submit, submission)
+
+    def tell(self, event: ToScheduler) -> None:
+        """A schedule's first run stands for it."""
+        if isinstance(event, ScheduleStarted):
+            first = event.record
+            self.submit(Submission(first.task, first.options, [first.id], [first.arguments], False))
 
     def outcomes(self, ids: list[str]) -> list[Outcome | None]:
         return [self._outcomes.get(each, UnknownTask(each)) for each in ids]
@@ -87,43 +99,66 @@ class Capture(_StandIn):
         super().__init__(app)
         self.calls: list[Call] = []
 
-    def _accept(self, task: str, task_id: str, arguments: bytes, fields: Fields) -> None:
-        declared = self._app._tasks.get(task)
-        unpack = declared._code.unpack_arguments if declared else payloads.unpack
-        args, kwargs = unpack(arguments)
-        self.calls.append(Call(task, tuple(args), kwargs, dict(fields), task_id))
+    def _accept(self, call: Submission, options: Options) -> None:
+        [task_id], [payload] = call.ids, call.arguments
+        args, kwargs = payloads.unpack(payload, self._app.handle)
+        if (declared := self._app._tasks.get(call.task)) and task_id not in call.parents:
+            args, kwargs = declared._code.converted(args, kwargs)
+        self.calls.append(Call(call.task, tuple(args), kwargs, dict(options.fields), task_id))
 
 
 class Inline(_StandIn):
-    def _accept(self, task: str, task_id: str, arguments: bytes, fields: Fields) -> None:
-        if (declared := self._app._tasks.get(task)) is None:
-            raise InvalidInput(f"this app has no task {task}, so inline(app) can't run it")
-        retries = options_of(fields).retries
+    def _accept(self, call: Submission, options: Options) -> None:
+        [task_id] = call.ids
+        if (declared := self._app._tasks.get(call.task)) is None:
+            raise InvalidInput(f"this app has no task {call.task}, so inline(app) can't run it")
+        parents = call.parents.get(task_id, []) if options.on_parent_failure == "fail" else []
+        for parent, outcome in zip(parents, self.outcomes(parents), strict=True):
+            if isinstance(outcome, ShunterError):
+                cause = f"it depends on task {parent}, which has no result"
+                self._outcomes[task_id] = TaskFailed(task_id, "DependencyFailed", cause)
+                return
+        retries = options.retries if not options.is_generator else 0
         for attempt in range(1, MOST_INLINE_ATTEMPTS + 1):
             own = contextvars.copy_context()
             own.run(_context.current.set, _context.Context(task_id, attempt, "inline"))
-            ended = own.run(self._attempt, declared._code, task_id, arguments)
-            if isinstance(ended, bytes):
+            ended = own.run(self._attempt, declared._code, call, options)
+            if not isinstance(ended, Failure):
                 self._outcomes[task_id] = ended
                 return
+            cause_of = ended.error_type, ended.error, ended.traceback
+            self._outcomes[task_id] = TaskFailed(task_id, *cause_of)
             retries -= ended.ending != "retry"
-            cause = ended.error_type, ended.error, ended.traceback
-            self._outcomes[task_id] = TaskFailed(task_id, *cause)
             if retries < 0 or not ended.retryable:
                 return
 
-    def _attempt(self, function: Function, task_id: str, arguments: bytes) -> bytes | Failure:
+    def _attempt(
+        self, function: Function, call: Submission, options: Options
+    ) -> Outcome | Failure | None:
         at_fault = None
         try:
-            args, kwargs = function.unpack_arguments(arguments)
+            args, kwargs = arguments_for(function, call.arguments[0], self.outcomes)
             at_fault = function
             value = function.call(*args, **kwargs)
             if function.is_async:
-                with ThreadPoolExecutor(1) as thread:  # this one may be running a loop
-                    value = thread.submit(
-                        contextvars.copy_context().run, asyncio.run, value
-                    ).result()
+                value = _run_coroutine(value)
+            if options.is_generator:
+                value = self._submit_yields(value, call.ids[0], options)
             at_fault = None
+            if isinstance(value, Handle):
+                return self.outcomes([value.id])[0]
             return payloads.pack(value, "the result", self._app._payload_limit)
         except Exception as error:
-            return failure_of(error, task_id, at_fault)
+            return failure_of(error, call.ids[0], at_fault)
+
+    def _submit_yields(self, generator: Any, run: str, options: Options) -> int:
+        async def gather() -> list[Any]:
+            return [each async for each in generator]
+
+        calls = _run_coroutine(gather()) if inspect.isasyncgen(generator) else generator
+        return len([self.submit(as_task_call(each)._yielded_by(run, options)) for each in calls])
+
+
+def _run_coroutine(coroutine: Any) -> Any:
+    with ThreadPoolExecutor(1) as thread:  # this one may be running a loop
+        return thread.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()

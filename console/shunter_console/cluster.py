@@ -24,6 +24,8 @@ def status(as_json: Json = False, url: Url = None, namespace: Namespace = None) 
         return
     say(f"leader   {found['leader'] or 'none: start `shunter scheduler`'}")
     say(f"tasks    {', '.join(f'{count:,} {state}' for state, count in found['tasks'].items())}")
+    if found["paused"]:
+        say(f"paused   {', '.join(found['paused'])}")
     if found["rejected"]:
         say(f"rejected {found['rejected']:,} entries: see XRANGE {link.keys.rejected} - +")
     say()

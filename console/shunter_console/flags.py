@@ -44,9 +44,17 @@ _TASK_OPTIONS = {
     "on_lost": ("WHAT", "retry, or fail to run at most once."),
     "stop_grace": ("TIME", "How long a stopped task gets to end."),
     "id": ("ID", "The first submit of an id wins."),
+    "key": ("KEY", "Join the waiting task with this key; never run beside another."),
+    "preemptible": ("BOOL", "true lets a higher priority evict it."),
+    "max_running": ("N", "The most of this name to run at once."),
+    "max_running_per_group": ("N", "The same, for each group."),
+    "rate": ("N/TIME", "The most of this name to start, such as 100/s."),
+    "rate_per_group": ("N/TIME", "The same, for each group."),
+    "on_parent_failure": ("WHAT", "fail, or run all the same."),
     "keep": ("TIME", "How long the outcome is kept."),
 }
 _MAP_OPTIONS = {
+    "after": ("ID", "A task that must end first. Repeatable."),
     "resource": ("K=N", "A named resource. Repeatable."),
     "require": ("K=V", "A label that the worker must have; V|V for any of several. Repeatable."),
     "prefer": ("K=V", "A label that the worker should have. Repeatable."),
@@ -61,6 +69,8 @@ def with_task_options(command: Callable[..., None]) -> Callable[..., None]:
         options = {name: value for name in _TASK_OPTIONS if (value := flags.pop(name)) is not None}
         if given := pairs("--resource", flags.pop("resource")):
             options["resources"] = given
+        if after := flags.pop("after"):
+            options["after"] = after
         for name in ("require", "prefer"):
             if choices := _choices(f"--{name}", flags.pop(name)):
                 options[name] = choices

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from shunter_console import cluster, running, simulate, submitting, tasks
+from shunter_console import cluster, generators, running, simulate, submitting, tasks
 from shunter_console.output import printable
 from shunter_protocol.errors import ShunterError
 
@@ -32,12 +32,24 @@ def build() -> typer.Typer:
     root.command()(simulate.simulate)
     groups: dict[str, tuple[str, dict[str, Callable[..., None]]]] = {
         "tasks": (
-            "List, show, cancel and retry tasks.",
+            "List, show, cancel, retry and pause tasks.",
             {
                 "list": tasks.list_tasks,
                 "show": tasks.show,
                 "cancel": tasks.cancel,
                 "retry": tasks.retry,
+                "pause": tasks.pause,
+                "resume": tasks.resume,
+            },
+        ),
+        "generators": (
+            "List and steer generators and schedules.",
+            {
+                "list": generators.list_generators,
+                "pause": generators.pause,
+                "resume": generators.resume,
+                "run": generators.run,
+                "stop": generators.stop,
             },
         ),
         "workers": (

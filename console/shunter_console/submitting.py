@@ -124,7 +124,7 @@ def _dry_run(signature: Any, as_json: bool, url: str | None, namespace: str | No
     from shunter_scheduler.preview import where_it_would_go
 
     with connect(url, namespace) as link:
-        found = where_it_would_go(link, signature.name, signature._options.fields)
+        found = where_it_would_go(link, signature.name, signature._calling.options.fields)
     if as_json:
         say_json(found)
     elif found["worker"]:
@@ -145,8 +145,8 @@ def register(
     from shunter_protocol.redis.writes import publish_catalog
 
     with connect(url, namespace) as link:
-        definitions = load_app(app)._definitions()
-        if not publish_catalog(link, definitions, force=True):
+        catalog = load_app(app)._catalog()
+        if not publish_catalog(link, catalog, force=True):
             raise InvalidInput(f"{app} declares no task: add one with @app.task")
-    names = sorted(each.name for each in definitions)
+    names = sorted(each.name for each in catalog.definitions)
     say_json({"tasks": names}) if as_json else say(f"registered {', '.join(names)}")

@@ -8,9 +8,11 @@ from typer import Argument, Option
 
 from shunter_console.flags import Json, Namespace, Url, connect
 from shunter_console.output import local_time, say, say_json, say_table
+from shunter_console.tree import tree_lines
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.messages import STATES, State
+from shunter_protocol.messages import STATES, Paused, State
+from shunter_protocol.names import check_name
 from shunter_protocol.units import about_duration
 
 if TYPE_CHECKING:
@@ -78,16 +80,30 @@ def _error(task: dict[str, Any]) -> str:
     return f"{task['error_type']}: {task['error'] or ''}" if task["error_type"] else ""
 
 
-def show(task_id: Id, as_json: Json = False, url: Url = None, namespace: Namespace = None) -> None:
+def show(
+    task_id: Id,
+    tree: Annotated[bool, Option("--tree", help="Draw the tasks that it is tied to.")] = False,
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+) -> None:
     """Show a task, with its arguments, attempts and outcome."""
-    from shunter._inspect import tasks, why
+    from shunter._inspect import graph, tasks, why
 
     with connect(url, namespace) as link:
         task = tasks.show(link, task_id)
         task["why"] = why.why(link, task_id)
+        if tree:
+            task["tree"] = graph.around(link, task_id)
     if as_json:
         say_json(task)
-        return
+    elif tree:
+        say("\n".join(tree_lines(task["tree"], task_id)))
+    else:
+        _say_task(task)
+
+
+def _say_task(task: dict[str, Any]) -> None:
     say(f"{task['id']} ({task['name']}): {task['why']}\n")
     progress = task["progress"]
     lines = {
@@ -186,6 +202,46 @@ def retry(
         chosen = _chosen(link, ids, state, ("failed", "cancelled"), *fields)
         done = actions.retry(link, chosen)
     _report("retried", chosen, done, as_json, ids and "has neither failed nor been cancelled")
+
+
+def pause(
+    name: Named = None,
+    group: InGroup = None,
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+) -> None:
+    """Start no more tasks of a name, or of a group. Running ones finish."""
+    what = _set_paused(True, name, group, url, namespace)
+    say_json({"paused": what}) if as_json else say(f"paused {what}")
+
+
+def resume(
+    name: Named = None,
+    group: InGroup = None,
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+) -> None:
+    """Undo a pause."""
+    what = _set_paused(False, name, group, url, namespace)
+    say_json({"resumed": what}) if as_json else say(f"resumed {what}")
+
+
+def _set_paused(
+    is_paused: bool, name: str | None, group: str | None, url: Url, namespace: Namespace
+) -> str:
+    from shunter_protocol.redis import reads
+    from shunter_protocol.redis.writes import tell
+
+    if bool(name) == bool(group):
+        raise InvalidInput("give either --name TASK or --group GROUP")
+    what = f"task {check_name('--name', name)}" if name else f"group {check_name('--group', group)}"
+    with connect(url, namespace) as link:
+        if not is_paused and what not in reads.members(link, link.keys.paused):
+            raise InvalidInput(f"{what} is not paused: `shunter status` shows what is")
+        tell(link, Paused(what, is_paused))
+    return what
 
 
 def _report(verb: str, ids: list[str], done: list[bool], as_json: bool, otherwise: object) -> None:

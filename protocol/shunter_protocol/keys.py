@@ -22,6 +22,13 @@ class Keys:
         self.progress = prefix + "progress"
         self.workers = prefix + "workers"
         self.leases = prefix + "leases"
+        self.blocked = prefix + "blocked"
+        self.pinned = prefix + "pinned"
+        self.paused = prefix + "paused"
+        self.rates = prefix + "rates"
+        self.schedules = prefix + "schedules"
+        self.generators = prefix + "generators"
+        self.generators_done = prefix + "generators_done"
 
     def task(self, task_id: str) -> str:
         return f"{self.prefix}task:{task_id}"
@@ -34,6 +41,18 @@ class Keys:
 
     def attempts(self, task_id: str) -> str:
         return f"{self.prefix}attempts:{task_id}"
+
+    def parents(self, task_id: str) -> str:
+        return f"{self.prefix}parents:{task_id}"
+
+    def children(self, task_id: str) -> str:
+        return f"{self.prefix}children:{task_id}"
+
+    def lock(self, task: str, key: str) -> str:
+        return f"{self.prefix}lock:{task} {key}"
+
+    def pull(self, run: str) -> str:
+        return f"{self.prefix}pull:{run}"
 
     def upload(self, token: str) -> str:
         return f"{self.prefix}upload:{token}"

@@ -1,6 +1,7 @@
 """The records and stream entries that Shunter's processes exchange. Times are Redis's, in ms."""
 
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Annotated, Literal, get_args
 
 from pydantic import PlainSerializer, PlainValidator
@@ -13,8 +14,10 @@ STATES: tuple[State, ...] = get_args(State)
 FINISHED_STATES = STATES[2:]
 
 # How an attempt ends without a result. The first three use `retries`, the next two use the
-# allowance for lost attempts, and the last two cost nothing.
-Ending = Literal["exception", "timeout", "memory", "signal", "lost", "retry", "interrupted"]
+# allowance for lost attempts, and the rest cost nothing. "forwarded" returned a handle.
+Ending = Literal[
+    "exception", "timeout", "memory", "signal", "lost", "retry", "interrupted", "forwarded"
+]
 
 # Far shorter than a finished task is kept, so that no id is used twice within one bundle's span.
 BUNDLE_SPAN_MS = 1000
@@ -24,6 +27,9 @@ WireOptions = Annotated[
     PlainValidator(lambda text: options_from_text(text)),
     PlainSerializer(lambda options: options.text),
 ]
+
+
+_history = attrgetter("attempt", "failures", "losses", "alone", "bulky", "avoid", "favour")
 
 
 @dataclass(slots=True)
@@ -45,6 +51,7 @@ class Bundle:
     alone: bool = False  # suspected of killing its process, so it shares that with nothing
     bulky: bool = False  # has large arguments
     avoid: str = ""  # the worker where it last went wrong
+    favour: str = ""  # its parent's worker
 
     def of(self, ids: list[str]) -> "Bundle":
         return replace(self, ids=ids)
@@ -54,8 +61,7 @@ class Bundle:
         return (
             span_ms <= BUNDLE_SPAN_MS
             and self.options.text == other.options.text
-            and (self.attempt, self.failures, self.losses, self.alone, self.bulky, self.avoid)
-            == (other.attempt, other.failures, other.losses, other.alone, other.bulky, other.avoid)
+            and _history(self) == _history(other)
         )
 
     def joined(self, other: "Bundle") -> "Bundle":
@@ -74,6 +80,27 @@ class Definition:
     name: str
     options: dict[str, str]
     is_async: bool = False
+    timing: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class ScheduleRecord:
+    id: str
+    task: str
+    timing: dict[str, str]
+    options: WireOptions
+    arguments: bytes
+    resolved: bool = False
+    is_generator: bool = False
+    app: str = ""  # the module that declares it; none if it was started at run time
+    app_tasks: list[str] = field(default_factory=list)
+    next_at: int = 0  # 0 while there is no next tick yet, or no more
+    last_at: int = 0
+    last_run: str = ""
+    last_error: str = ""
+    runs: list[str] = field(default_factory=list)  # those that have not ended
+    missed: int = 0
+    is_wanted_now: bool = False
 
 
 @dataclass(slots=True)
@@ -125,6 +152,7 @@ class Failure:
     after_ms: int | None = None  # the wait that `Retry` asked for
     shared: bool = False  # other tasks were in the process, so the cause may be any of them
     result: bytes = b""  # a failed command still has output
+    made_progress: bool = False  # a generator got further, so its backoff starts afresh
 
 
 @dataclass(slots=True)
@@ -144,6 +172,7 @@ class Submitted:
     resolved: bool = True  # False until the catalog's options are merged in
     due_at: int = 0
     first: bool = False  # it was cut short, and goes back to the front
+    gated: bool = False  # it has parents or a key, and has not passed them yet
 
 
 @dataclass(slots=True)
@@ -162,6 +191,56 @@ class Revived:
 @dataclass(slots=True)
 class Registered:
     definitions: list[Definition]
+    app: str = ""
+
+
+@dataclass(slots=True)
+class GraphChanged:
+    """Tasks that others wait for have ended, or been revived."""
+
+    at: int = 0
+
+
+@dataclass(slots=True)
+class ReplyDue:
+    """A task with a reply_to got its result from another, so no worker wrote it as JSON."""
+
+    id: str
+
+
+@dataclass(slots=True)
+class Paused:
+    what: str  # "task NAME", "group NAME" or "generator NAME"
+    is_paused: bool
+
+
+@dataclass(slots=True)
+class Hungry:
+    """Tasks of this generator run have ended."""
+
+    run: str
+
+
+@dataclass(slots=True)
+class ScheduleStarted:
+    record: ScheduleRecord
+
+
+@dataclass(slots=True)
+class ScheduleStopped:
+    id: str
+
+
+@dataclass(slots=True)
+class RunWanted:
+    schedule: str
+
+
+@dataclass(slots=True)
+class RunEnded:
+    schedule: str
+    run: str
+    error: str = ""
 
 
 @dataclass(slots=True)
@@ -236,6 +315,11 @@ class Abandon:
 
 
 @dataclass(slots=True)
+class Preempt:
+    stage: str
+
+
+@dataclass(slots=True)
 class Cancel:
     stage: str
     id: str
@@ -258,5 +342,13 @@ ToScheduler = (
     | Reported
     | Holdings
     | Revoked
+    | GraphChanged
+    | ReplyDue
+    | Paused
+    | Hungry
+    | ScheduleStarted
+    | ScheduleStopped
+    | RunWanted
+    | RunEnded
 )
-ToWorker = Assign | ReleaseSlot | Abandon | Cancel | Drain
+ToWorker = Assign | ReleaseSlot | Abandon | Preempt | Cancel | Drain

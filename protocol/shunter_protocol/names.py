@@ -6,22 +6,23 @@ import secrets
 from shunter_protocol.errors import InvalidInput, shown
 
 LONGEST_NAME = 200
+LONGEST_ID = LONGEST_NAME + 20  # with the number that `map` or a schedule adds
 COMMAND_TASK = "shunter.command"
 _NAMESPACE = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
-def check_name(what: str, value: object) -> str:
+def check_name(what: str, value: object, longest: int = LONGEST_NAME) -> str:
     """Ids and the names of tasks, workers, groups and labels: printable, with no spaces."""
     if (
         isinstance(value, str)
-        and 0 < len(value) <= LONGEST_NAME
+        and 0 < len(value) <= longest
         and value.isprintable()
         and " " not in value
     ):
         return value
     raise InvalidInput(
         f"{what}={shown(value)} is not valid: "
-        f"write text of 1 to {LONGEST_NAME} printable characters, with no spaces"
+        f"write text of 1 to {longest} printable characters, with no spaces"
     )
 
 

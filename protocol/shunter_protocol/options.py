@@ -7,7 +7,9 @@ makes *fields*: canonical text, as a task's hash shows it. `Options` is the reso
 import difflib
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
@@ -21,6 +23,7 @@ Fields = dict[str, str]
 Priority = Literal["high", "medium", "low"]
 MOST_CONCURRENCY = 10_000
 MOST_MAP_ITEMS = 256
+LONGEST_KEY = 1000
 
 
 def _cpu(name: str, value: object) -> int:
@@ -88,6 +91,51 @@ def _json(pairs: Any) -> str:
     return json.dumps(dict(pairs), separators=(",", ":"), sort_keys=True, ensure_ascii=False)
 
 
+def flag(name: str, value: object) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise InvalidInput(f"{name}={shown(value)} is not valid: write true or false")
+    return str(value).lower() == "true"
+
+
+class Rate(NamedTuple):
+    tasks: int
+    per_ms: int
+
+    def __str__(self) -> str:
+        return f"{self.tasks}/{re.sub(r'^1(?=[a-z])', '', units.format_duration(self.per_ms))}"
+
+
+class Line(NamedTuple):
+    """Besides the shape, all that decides whether a task of any group can start now."""
+
+    priority: Priority
+    concurrency: int
+    max_running: int
+    rate: Rate | None
+
+
+def _rate(name: str, value: object) -> Rate:
+    tasks, _, period = str(value).partition("/")
+    with suppress(InvalidInput):
+        period = period.strip()
+        per_ms = units.parse_duration_ms(name, f"1{period}" if period.isalpha() else period)
+        if per_ms and not period.isdigit():
+            return Rate(units.parse_count(name, tasks, least=1), per_ms)
+    raise InvalidInput(f'{name}={shown(value)} is not valid: write "100/s", "10/m" or "5/30s"')
+
+
+def _limit(name: str, value: object) -> int:
+    return units.parse_count(name, value, least=1)
+
+
+def _key(name: str, value: object) -> str:
+    if isinstance(value, str) and len(value) <= LONGEST_KEY and value.isprintable():
+        return value
+    raise InvalidInput(
+        f"{name}={shown(value)} is not valid: write up to {LONGEST_KEY} printable characters"
+    )
+
+
 class _Kind(NamedTuple):
     attribute: str
     parse: Callable[[str, Any], Any]
@@ -118,9 +166,25 @@ KINDS = {
     "on_lost": _Kind("on_lost", one_of("retry", "fail")),
     "stop_grace": _duration("stop_grace_ms"),
     "keep": _duration("keep_ms"),
+    "key": _Kind("key", _key),
+    "preemptible": _Kind("preemptible", flag, json.dumps),
+    "max_running": _Kind("max_running", _limit),
+    "max_running_per_group": _Kind("max_running_per_group", _limit),
+    "rate": _Kind("rate", _rate),
+    "rate_per_group": _Kind("rate_per_group", _rate),
+    "on_parent_failure": _Kind("on_parent_failure", one_of("fail", "run")),
 }
-CALL_ONLY = ("id", "at")
-DECLARATION_ONLY = ("name", "retry_on")
+# Only Shunter sets these, but they are stored and travel with the options.
+_MARKS = {
+    "is_generator": _Kind("is_generator", flag),
+    "generator": _Kind("generator", lambda _, run: run),
+    "schedule": _Kind("schedule", lambda _, schedule: schedule),
+    "scheduled_at": _Kind("scheduled_at", lambda _, at: int(at)),
+}
+STORED = KINDS | _MARKS
+CALL_ONLY = ("id", "at", "after")
+DECLARATION_ONLY = ("name", "retry_on", "ready")
+TIMING = ("every", "rest", "cron", "timezone", "overlap", "catch_up")
 _MERGED = ("require", "prefer")
 UNSET = ""  # a call's field that puts a declared option back to its default
 
@@ -149,6 +213,17 @@ class Options:
     on_lost: Literal["retry", "fail"] = "retry"
     stop_grace_ms: int = 1000
     keep_ms: int = 86_400_000
+    key: str = ""
+    preemptible: bool = False
+    max_running: int = 0
+    max_running_per_group: int = 0
+    rate: Rate | None = None
+    rate_per_group: Rate | None = None
+    on_parent_failure: Literal["fail", "run"] = "fail"
+    is_generator: bool = False
+    generator: str = ""  # the run that yielded this task
+    schedule: str = ""  # the one that started this task
+    scheduled_at: int = 0
     fields: Fields = field(default_factory=dict)
 
     def __eq__(self, other: object) -> bool:
@@ -162,6 +237,8 @@ class Options:
 
     @cached_property
     def size(self) -> Size:
+        if self.is_generator:  # so that it can never hold the room that its tasks need
+            return Size(cpu_milli=0)
         resources = tuple(pair for pair in self.resources if pair[1])
         return Size(
             self.cpu_milli, self.memory_bytes, self.gpu_milli, self.gpu_memory_bytes, resources
@@ -169,6 +246,19 @@ class Options:
 
     def shape(self, task: str) -> Shape:
         return Shape(task, self.size, self.require, self.prefer, self.spread)
+
+    @cached_property
+    def share(self) -> str:
+        """Whose share of the cluster the task uses."""
+        return self.group or (self.generator and f"generator {self.generator}")
+
+    @cached_property
+    def line(self) -> Line:
+        return Line(self.priority, self.concurrency, self.max_running, self.rate)
+
+    @cached_property
+    def is_limited(self) -> bool:
+        return any((self.max_running, self.max_running_per_group, self.rate, self.rate_per_group))
 
     @property
     def at_most_once(self) -> bool:
@@ -190,7 +280,9 @@ def unknown_option(name: str) -> InvalidInput:
         return InvalidInput(f"{name} belongs to one call: write task.options({name}=...)")
     if name in DECLARATION_ONLY:
         return InvalidInput(f"{name} belongs to the declaration: write @app.task({name}=...)")
-    known = sorted([*KINDS, *CALL_ONLY])
+    if name in TIMING:
+        return InvalidInput(f"{name} makes a schedule: declare it, or use .start() from Python")
+    known = sorted([*KINDS, *CALL_ONLY, *TIMING])
     close = difflib.get_close_matches(name[:80], known, 1)
     fix = f"did you mean {close[0]}?" if close else f"the options are {', '.join(known)}"
     return InvalidInput(f"{shown(name)} is not an option: {fix}")
@@ -212,11 +304,16 @@ def options_of(fields: Mapping[str, str]) -> Options:
 @lru_cache(maxsize=4096)
 def options_from_text(text: str) -> Options:
     fields: Fields = json.loads(text)
-    values = {KINDS[n].attribute: KINDS[n].parse(n, v) for n, v in fields.items() if v != UNSET}
+    values = {STORED[n].attribute: STORED[n].parse(n, v) for n, v in fields.items() if v != UNSET}
     return Options(text=text, fields=fields, **values)
 
 
 def check_combination(task: str, options: Options, is_async: bool) -> None:
+    if options.at_most_once and options.preemptible:
+        raise InvalidInput(
+            f'{task} has on_lost="fail" and is preemptible, but an evicted task runs again: '
+            "drop one of the two"
+        )
     if options.at_most_once and options.concurrency > 1 and not is_async:
         raise InvalidInput(
             f'{task} has on_lost="fail" and concurrency={options.concurrency}, but ending one '
@@ -226,7 +323,17 @@ def check_combination(task: str, options: Options, is_async: bool) -> None:
 
 @lru_cache(maxsize=4096)
 def queue_id(task: str, options: Options) -> str:
-    return _digest([options.shape(task), options.concurrency, options.priority, options.group])
+    return _digest(
+        [
+            *(options.shape(task), options.line, options.group, options.generator),
+            *(options.max_running_per_group, options.rate_per_group),
+        ]
+    )
+
+
+def limit_id(task: str, group: str | None = None) -> str:
+    """Names what a limit counts, and the reason of the tasks that it holds back."""
+    return f"limit {task}" if group is None else f"limit {task} {group}"
 
 
 @lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ import enum
 import ipaddress
 import os
 from collections import deque
+from collections.abc import Callable
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import PurePath
@@ -20,6 +21,7 @@ from shunter_protocol.units import about_bytes, parse_bytes
 
 DEFAULT_LIMIT = "16Mi"
 _BIG_INTEGER = 1  # an extension type: big-endian two's complement
+_REFERENCE = 2  # another: a task's id, which stands for its result
 _AS_TEXT = (UUID, Decimal, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
 
 
@@ -27,7 +29,22 @@ def limit_bytes(given: object = None) -> int:
     return parse_bytes("max_payload", given or os.environ.get("SHUNTER_MAX_PAYLOAD", DEFAULT_LIMIT))
 
 
-def _plain(value: Any) -> Any:
+class Referable:
+    """Stands, among arguments, for the result of one task or a list of several."""
+
+    __slots__ = ()
+
+    def _referent(self) -> str | list[str]:
+        raise NotImplementedError
+
+
+def _plain(value: Any, parents: list[str] | None = None) -> Any:
+    if isinstance(value, Referable):
+        if parents is None:
+            raise TypeError("it holds handles: return one handle, of a task that takes the others")
+        ids = value._referent()
+        parents += [ids] if isinstance(ids, str) else ids
+        return _reference(ids) if isinstance(ids, str) else list(map(_reference, ids))
     if isinstance(value, int):
         size = value.bit_length() // 8 + 1
         return msgpack.ExtType(_BIG_INTEGER, value.to_bytes(size, signed=True))
@@ -49,9 +66,16 @@ def _plain(value: Any) -> Any:
     )
 
 
-def pack(value: object, what: str, limit: int) -> bytes:
+def _reference(task_id: str) -> msgpack.ExtType:
+    return msgpack.ExtType(_REFERENCE, task_id.encode())
+
+
+def pack(value: object, what: str, limit: int, parents: list[str] | None = None) -> bytes:
+    """The ids of the handles in `value` are added to `parents`. Without it, they are refused."""
     try:
-        payload = msgpack.packb(value, default=_plain, unicode_errors="surrogateescape")
+        payload = msgpack.packb(
+            value, default=lambda each: _plain(each, parents), unicode_errors="surrogateescape"
+        )
     except (TypeError, ValueError, RecursionError) as error:
         cause = "it is nested too deep" if "recursion" in str(error) else error
         raise InvalidInput(f"{what} can't be sent: {cause}") from None
@@ -63,10 +87,8 @@ def pack(value: object, what: str, limit: int) -> bytes:
     return payload
 
 
-def _extension(code: int, data: bytes) -> int:
-    if code != _BIG_INTEGER:
-        raise ValueError(f"unknown msgpack extension type {code}")
-    return int.from_bytes(data, signed=True)
+def _named(task_id: str) -> object:
+    return {"result_of": task_id}
 
 
 def _hashable(key: Any) -> Any:
@@ -77,16 +99,23 @@ def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     return {_hashable(key): value for key, value in pairs}
 
 
-def unpack(payload: bytes) -> Any:
+def unpack(payload: bytes, result_of: Callable[[str], object] = _named) -> Any:
+    def extension(code: int, data: bytes) -> object:
+        if code == _REFERENCE:
+            return result_of(data.decode())
+        if code == _BIG_INTEGER:
+            return int.from_bytes(data, signed=True)
+        raise ValueError(f"unknown msgpack extension type {code}")
+
     try:
         return msgpack.unpackb(
-            payload, strict_map_key=False, ext_hook=_extension, unicode_errors="surrogateescape"
+            payload, strict_map_key=False, ext_hook=extension, unicode_errors="surrogateescape"
         )
     except TypeError:  # a tuple was a key; the hook is too slow for every map
         return msgpack.unpackb(
             payload,
             strict_map_key=False,
-            ext_hook=_extension,
+            ext_hook=extension,
             unicode_errors="surrogateescape",
             object_pairs_hook=_mapping,
         )

@@ -17,6 +17,7 @@ class Submission:
     resolved: bool = True
     due_at: int = 0
     reply_to: str = ""
+    parents: dict[str, list[str]] = field(default_factory=dict)  # by id, for those that have any
 
 
 @dataclass(slots=True)

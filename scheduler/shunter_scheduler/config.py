@@ -8,7 +8,7 @@ from typing import Any
 
 from shunter_protocol import payloads, units
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.options import one_of
+from shunter_protocol.options import flag, one_of
 from shunter_scheduler.core.settings import Settings
 
 Parser = Callable[[str, object], object]
@@ -23,15 +23,9 @@ def _at_least(least: str) -> Parser:
     return parse
 
 
-def _flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise InvalidInput(f"{name}={shown(value)} is not valid: write true or false, unquoted")
-    return value
-
-
 _KEYS: dict[str, tuple[str, Parser]] = {
     "placement": ("placement", one_of("pack", "spread")),
-    "strict_priority": ("strict_priority", _flag),
+    "strict_priority": ("strict_priority", flag),
     "keep_worker_after": ("keep_worker_after_ms", _at_least("100ms")),
     "worker_lease": ("worker_lease_ms", _at_least("3s")),
     "disconnect_wait": ("disconnect_wait_ms", _at_least("1s")),

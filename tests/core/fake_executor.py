@@ -70,7 +70,9 @@ class FakeExecutor:
         while self.is_alive and self._queued and (self._queued[0][2].at_once or not self.running):
             call, task_id, issued = self._queued.popleft()
             script = self.worker.world.script_of(task_id)
-            script.runs.append(Run(self.worker.name, issued.stage.bundle.attempt + 1, self.clock.now))
+            script.runs.append(
+                Run(self.worker.name, issued.stage.bundle.attempt + 1, self.clock.now)
+            )
             self.running[call] = script, script.runs[-1], issued.stage
             self._started_to = call + 1
             self._tell(events.Advanced(self.number, self._started_to))

@@ -109,7 +109,9 @@ class World:
     def add_worker(self, name, cpu=1, memory="64Gi", gpu=0, labels=None, tasks=TASK_NAMES, **more):
         capacity = (cpu * 1000, units.parse_bytes("memory", memory), (0,) * gpu)
         labels = {"worker": name} | (labels or {})
-        info = WorkerInfo("", name, *capacity, more.pop("resources", {}), labels, {}, frozenset(tasks))
+        info = WorkerInfo(
+            "", name, *capacity, more.pop("resources", {}), labels, {}, frozenset(tasks)
+        )
         self.workers[name] = SimWorker(self, info, **more)
         return self.workers[name]
 

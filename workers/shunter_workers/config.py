@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from shunter_protocol.messages import Definition
+from shunter_protocol.messages import Registered
 from shunter_protocol.names import COMMAND_TASK, random_id
 from shunter_protocol.redis.address import Address
 from shunter_protocol.shape import WorkerInfo
@@ -24,8 +24,8 @@ class WorkerConfig:
     drain_grace_ms: int = 0
     recycle_after: int = 0
 
-    def incarnation(self, definitions: list[Definition]) -> WorkerInfo:
-        names = [each.name for each in definitions] + [COMMAND_TASK] * self.allow_commands
+    def incarnation(self, catalog: Registered) -> WorkerInfo:
+        names = [each.name for each in catalog.definitions] + [COMMAND_TASK] * self.allow_commands
         return WorkerInfo(
             random_id(),
             self.name,

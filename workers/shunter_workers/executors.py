@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from shunter_protocol.messages import Definition
+from shunter_protocol.messages import Registered
 from shunter_protocol.names import random_id
 from shunter_protocol.timers import NEVER
 from shunter_workers import reaping
@@ -39,7 +39,7 @@ class Executors:
         selector: selectors.BaseSelector,
         tell: Callable[[events.Event], None],
     ) -> None:
-        self.definitions: list[Definition] | None = None
+        self.catalog: Registered | None = None
         self.import_error = ""
         self._config = config
         self._pool = pool
@@ -158,10 +158,10 @@ class Executors:
 
     def _look(self, process: ExecutorProcess, *, recall: bool = False) -> None:
         news = process.look(recall=recall)
-        if process.definitions is not None and not process.is_told_ready:
+        if process.catalog is not None and not process.is_told_ready:
             process.is_told_ready = True
-            if self.definitions is None:
-                self.definitions = process.definitions
+            if self.catalog is None:
+                self.catalog = process.catalog
             self._tell(events.Ready(process.number))
         if news:
             self._tell(news)

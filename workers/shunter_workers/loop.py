@@ -14,7 +14,7 @@ from functools import partial
 import tenacity
 
 from shunter_protocol.errors import ShunterError, Unavailable
-from shunter_protocol.messages import Drain
+from shunter_protocol.messages import Drain, Registered
 from shunter_protocol.redis.health import Watch
 from shunter_protocol.shape import WorkerInfo
 from shunter_protocol.timers import NEVER
@@ -39,7 +39,7 @@ class Worker:
         self._config = config
         self._selector = selectors.DefaultSelector()
         self._supervisor = Supervisor(
-            config.incarnation([]), config.drain_grace_ms, config.recycle_after
+            config.incarnation(Registered([])), config.drain_grace_ms, config.recycle_after
         )
         self._executors = Executors(config, self._supervisor.pool, self._selector, self._tell)
         self._watch = Watch(log)
@@ -80,7 +80,7 @@ class Worker:
                     self._rejoin()
                 else:
                     executors.carry_out(instruction, now)
-        if self._info is None and executors.definitions is not None:
+        if self._info is None and executors.catalog is not None:
             self._incarnate()
         self._talk(self._speak)
         session = self._session
@@ -96,7 +96,7 @@ class Worker:
 
     def _tell(self, event: events.Event) -> None:
         if isinstance(event, events.Exited):
-            if self._executors.definitions is None:
+            if self._executors.catalog is None:
                 raise ShunterError(self._executors.import_error or f"an executor {event.cause}")
             if not self._supervisor.pool.executors[event.executor].is_killed:
                 log.warning("an executor %s", event.cause)
@@ -136,7 +136,7 @@ class Worker:
             self._tell(message)
 
     def _incarnate(self) -> None:
-        self._info = self._config.incarnation(self._executors.definitions or [])
+        self._info = self._config.incarnation(self._executors.catalog or Registered([]))
         self._supervisor.worker, self._has_joined = self._info.id, False
         if not self._info.tasks:
             raise ShunterError(f"{self._config.app} declares no task: add one with @app.task")
@@ -179,7 +179,7 @@ class Worker:
         try:
             self._watch.connected(session.calls)
             if not self._has_joined:
-                session.join(info, self._executors.definitions or [])
+                session.join(info, self._executors.catalog or Registered([]))
         except BaseException:
             session.close()
             raise

@@ -13,7 +13,7 @@ import msgpack
 import psutil
 
 from shunter_protocol import codec
-from shunter_protocol.messages import Definition, Failure, Registered
+from shunter_protocol.messages import Failure, Registered
 from shunter_protocol.timers import NEVER
 from shunter_workers import reaping
 from shunter_workers.executor import channels
@@ -28,7 +28,7 @@ class ExecutorProcess:
     def __init__(self, number: int, launch: Launch, env: dict[str, str]) -> None:
         self.number = number
         self.mark = env[reaping.MARK]
-        self.definitions: list[Definition] | None = None  # known once it is ready
+        self.catalog: Registered | None = None  # known once it is ready
         self.import_error = ""
         self.unsent = bytearray()
         self.kill_at = NEVER
@@ -68,12 +68,11 @@ class ExecutorProcess:
         os.write(
             self.ours.tickets, b"".join(map(NUMBER.pack, range(run.first_call, self._issued_to)))
         )
-        attempt = stage.bundle.attempt + 1
+        same = stage.task, stage.bundle.attempt + 1, stage.bundle.options.text
         self.unsent += msgpack.packb(
             [
                 run.first_call,
-                stage.task,
-                attempt,
+                *same,
                 run.ids,
                 run.arguments,
                 run.wants_reply,
@@ -128,7 +127,7 @@ class ExecutorProcess:
                 case [channels.PROGRESS, call, fraction, message]:
                     news.progress.append((call, fraction, message))
                 case [channels.READY, catalog, resident_bytes]:
-                    self.definitions = codec.unpack(Registered, catalog).definitions
+                    self.catalog = codec.unpack(Registered, catalog)
                     self._ready_bytes = resident_bytes
                 case [channels.BROKEN, message]:
                     self.import_error = message

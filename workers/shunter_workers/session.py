@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from shunter_protocol import codec
 from shunter_protocol.errors import InvalidInput, ShunterError, Unavailable
-from shunter_protocol.messages import Definition, ToWorker
+from shunter_protocol.messages import Registered, ToWorker
 from shunter_protocol.redis import exchange as wire
 from shunter_protocol.redis.address import TIMEOUT_S, Address
 from shunter_protocol.redis.link import Link, after
@@ -35,7 +35,7 @@ class Session:
             self.inbox = opened.enter_context(Link(address))
             opened.pop_all()
 
-    def join(self, info: WorkerInfo, definitions: list[Definition]) -> None:
+    def join(self, info: WorkerInfo, catalog: Registered) -> None:
         """Waits while a dead worker has the name, and raises if a live one has."""
         first_seen = holder = wire.join(self.calls, info)
         if holder:
@@ -49,7 +49,7 @@ class Session:
                 first_seen = holder
             time.sleep(NAME_POLL_S)
             holder = wire.join(self.calls, info)
-        publish_catalog(self.calls, definitions, force=False)
+        publish_catalog(self.calls, catalog, force=False)
 
     @property
     def due_at(self) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from shunter_protocol import codec
 from shunter_protocol.messages import Drain, State
 from shunter_protocol.names import random_id
-from shunter_protocol.options import Options
 from shunter_protocol.redis.link import Link
 
 IDS_PER_CALL = 500
@@ -17,7 +16,7 @@ def _pieces(ids: list[str]) -> Iterator[list[str]]:
 
 def cancel(link: Link, ids: list[str]) -> list[State | None]:
     """Each task's state afterwards, or None if it is unknown."""
-    replies = (link.run("cancel", some, Options.keep_ms) for some in _pieces(ids))
+    replies = (link.run("cancel", some) for some in _pieces(ids))
     return [state and state.decode() for states in replies for state in states]
 
 

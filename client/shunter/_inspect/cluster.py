@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from shunter_protocol.messages import STATES, QueueRecord, Stage
-from shunter_protocol.options import shape_id
+from shunter_protocol.options import limit_id, shape_id
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 from shunter_protocol.shape import Size
@@ -61,13 +61,24 @@ def _amounts(cpu_milli: int, memory: int, gpu_milli: int, named: dict[str, int])
 def waiting(link: Link) -> list[dict[str, Any]]:
     """Queued tasks by shape, most first, and those whose name nobody has registered."""
     keys, reasons = link.keys, reads.whole_hash(link, link.keys.reasons)
+    paused = reads.members(link, keys.paused)
     rows: dict[str, dict[str, Any]] = {}
     for queue in reads.records(link, keys.queues, QueueRecord):
         shape = shape_id(queue.options.shape(queue.task))
-        reason = reasons.get(shape, b"").decode() or None
-        row = rows.setdefault(shape, {"name": queue.task, "count": 0, "reason": reason})
+        group = queue.options.group
+        pauses = [
+            f"{what} is paused"
+            for what in (f"task {queue.task}", f"group {group}")
+            if what in paused
+        ]
+        causes = (limit_id(queue.task), limit_id(queue.task, group), shape)
+        published = [reasons[each].decode() for each in causes if each in reasons]
+        reason = next(iter(pauses + published), None)
+        row = rows.setdefault(
+            f"{shape} {reason}", {"name": queue.task, "count": 0, "reason": reason}
+        )
         row["count"] += queue.length
-    for name in sorted(each.decode() for each in link.call("SMEMBERS", keys.unknown_names)):
+    for name in reads.members(link, keys.unknown_names):
         count = link.call("ZCARD", keys.parked(name))
         rows[name] = {"name": name, "count": count, "reason": "no task of this name is registered"}
     return sorted(rows.values(), key=lambda row: -row["count"])
@@ -80,5 +91,6 @@ def status(link: Link) -> dict[str, Any]:
         "workers": workers(link),
         "tasks": counts(link),
         "waiting": waiting(link),
+        "paused": reads.members(link, link.keys.paused),
         "rejected": link.call("XLEN", link.keys.rejected),
     }

@@ -73,6 +73,7 @@ def show(link: Link, task_id: str) -> dict[str, Any]:
     args, kwargs = payloads.unpack(fields.get("args") or own_arguments)
     return task | {
         "options": {name: fields[name].decode() for name in KINDS if fields.get(name)},
+        "generator": fields.get("generator", b"").decode() or None,
         "args": args,
         "kwargs": kwargs,
         "result": payloads.unpack(result) if result else None,
@@ -101,10 +102,12 @@ def _candidates(link: Link, wanted: State) -> Iterator[str]:
     if wanted in FINISHED_STATES:
         for fields in _entries(link, keys.finished(wanted), newest_first=True):
             yield from reversed(pairs(fields)["ids"].decode().split(" "))
+        yield from (each.decode() for each in _members(link, keys.pinned))
         return
     if wanted == "waiting":
         # In the order that tasks travel, so that one which moves meanwhile is met further on.
         yield from _unread(link)
+        yield from (each.decode() for each in _scan(link, "SSCAN", keys.blocked, 1))
         for name in [*sorted(link.call("SMEMBERS", keys.unknown_names)), b""]:
             yield from (each.decode() for each in _members(link, keys.parked(name.decode())))
         for queue in reads.whole_hash(link, keys.queues):
@@ -132,7 +135,11 @@ def _entries(link: Link, key: str, *, newest_first: bool) -> Iterator[list[bytes
 
 def _members(link: Link, key: str) -> Iterator[bytes]:
     """ZSCAN, unlike a range by rank, misses nothing when members are removed meanwhile."""
+    return _scan(link, "ZSCAN", key, 2)
+
+
+def _scan(link: Link, command: str, key: str, step: int) -> Iterator[bytes]:
     cursor = None
     while cursor != b"0":
-        cursor, flat = link.call("ZSCAN", key, cursor or 0, "COUNT", PER_READ // 4)
-        yield from flat[::2]
+        cursor, flat = link.call(command, key, cursor or 0, "COUNT", PER_READ // 4)
+        yield from flat[::step]

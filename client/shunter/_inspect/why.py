@@ -3,14 +3,16 @@
 from shunter._errors import UnknownTask
 from shunter_protocol import codec
 from shunter_protocol.messages import QueueRecord, Stage
-from shunter_protocol.options import KINDS, options_of, shape_id
+from shunter_protocol.options import KINDS, limit_id, options_of, shape_id
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link
 from shunter_protocol.units import about_duration
 
+OPEN_PARENT = 1  # its score among a task's parents
+PARENTS_NAMED = 5
 _FIELDS = (
     *("state", "name", "queue", "worker", "why", "attempt", "error_type", "error"),
-    *("submitted_at", "started_at", "finished_at", *KINDS),
+    *("submitted_at", "started_at", "finished_at", "blocked", "forward", *KINDS),
 )
 
 
@@ -60,6 +62,8 @@ def _wait(link: Link, task_id: str, task: dict[str, str], now: int) -> str:
             f"no task named {name} is registered: "
             "start a worker that has it, or run `shunter register APP`"
         )
+    if task.get("blocked") == "1" and (blocker := _blocker(link, task_id, task)):
+        return blocker
     if due_at and (wait_ms := int(float(due_at)) - now) > 0:
         if "error_type" in task:
             return (
@@ -67,6 +71,8 @@ def _wait(link: Link, task_id: str, task: dict[str, str], now: int) -> str:
                 f"attempt {task['attempt']} ended with {task['error_type']}: {task['error']}"
             )
         return f"it is delayed, and due in {about_duration(wait_ms)}"
+    if held := _held_back(link, name, options.group):
+        return held
     if worker := _assigned_worker(link, task_id):
         return f"it is on its way to {worker}, which may be starting an executor"
     if reason and queue:
@@ -74,6 +80,38 @@ def _wait(link: Link, task_id: str, task: dict[str, str], now: int) -> str:
         others = f"\n{length:,} tasks wait in its queue" if length > 1 else ""
         return f"{reason.decode()}{others}"
     return "the scheduler is about to place it"
+
+
+def _blocker(link: Link, task_id: str, task: dict[str, str]) -> str:
+    if target := task.get("forward"):
+        return f"it returned the handle of {_describe(link, target)}, whose outcome will be its own"
+    parents = link.keys.parents(task_id)
+    if count := link.call("ZCOUNT", parents, OPEN_PARENT, OPEN_PARENT):
+        some = link.call(
+            "ZRANGE", parents, OPEN_PARENT, OPEN_PARENT, "BYSCORE", "LIMIT", 0, PARENTS_NAMED
+        )
+        tasks = f"{count:,} tasks that have" if count > 1 else "1 task that has"
+        lines = [f"it depends on {tasks} not ended"]
+        lines += [f"  {_describe(link, parent.decode())}" for parent in some]
+        return "\n".join(lines + [f"  and {count - len(some):,} more"] * (count > len(some)))
+    holder = link.call("LINDEX", link.keys.lock(task["name"], task.get("key", "")), 0)
+    return f"its key is held by {_describe(link, holder.decode())}" if holder else ""
+
+
+def _describe(link: Link, task_id: str) -> str:
+    name, state = link.call("HMGET", link.keys.task(task_id), "name", "state")
+    return f"{task_id} ({name.decode()}, {state.decode()})" if name else task_id
+
+
+def _held_back(link: Link, name: str, group: str) -> str:
+    paused = link.call("SMISMEMBER", link.keys.paused, f"task {name}", f"group {group}")
+    if any(paused):
+        what, flag = (
+            (name, f"--name {name}") if paused[0] else (f"group {group}", f"--group {group}")
+        )
+        return f"{what} is paused: `shunter tasks resume {flag}` lets it go on"
+    limits = link.call("HMGET", link.keys.reasons, limit_id(name), limit_id(name, group))
+    return next((reason.decode() for reason in limits if reason), "")
 
 
 def _assigned_worker(link: Link, task_id: str) -> str:

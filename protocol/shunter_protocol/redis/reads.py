@@ -33,6 +33,10 @@ def whole_hash(link: Link, key: str) -> dict[str, bytes]:
             return fields
 
 
+def members(link: Link, key: str) -> list[str]:
+    return sorted(each.decode() for each in link.call("SMEMBERS", key))
+
+
 def records(link: Link, key: str, kind: type[T]) -> list[T]:
     return [codec.unpack(kind, body) for body in whole_hash(link, key).values()]
 

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from itertools import chain
 
 from shunter_protocol import codec
-from shunter_protocol.messages import Bundle, Definition, Registered
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.messages import Bundle, Paused, Registered, ToScheduler
 from shunter_protocol.options import queue_id
-from shunter_protocol.redis.link import Link
+from shunter_protocol.redis.link import UPLOAD_TTL_MS, Link
 from shunter_protocol.requests import Submission
+
+PARENTS_PER_SCRIPT = 2000
 
 
 def submission_for_lua(link: Link, submission: Submission, *, accepted: bool) -> dict[str, object]:
@@ -22,7 +24,12 @@ def submission_for_lua(link: Link, submission: Submission, *, accepted: bool) ->
         fields["due_at"] = str(submission.due_at)
     if submission.reply_to:
         fields["reply_to"] = submission.reply_to
+    if options.generator or options.schedule:
+        fields["watched"] = "1"
     return {
+        "key": options.fields.get("key", False),
+        "reply_to": submission.reply_to or False,
+        "parents": {i: _last_parents(link, i, ids) for i, ids in submission.parents.items()},
         "task": submission.task,
         "options": options.text,
         "resolved": submission.resolved,
@@ -33,23 +40,45 @@ def submission_for_lua(link: Link, submission: Submission, *, accepted: bool) ->
     }
 
 
+def _last_parents(link: Link, task_id: str, parents: list[str]) -> list[str]:
+    """Links a very wide fan-in piece by piece, and returns the piece left for the submit."""
+    for start in range(PARENTS_PER_SCRIPT, len(parents), PARENTS_PER_SCRIPT):
+        piece = parents[start : start + PARENTS_PER_SCRIPT]
+        if unknown := link.run("link", task_id, piece, UPLOAD_TTL_MS):
+            raise unknown_parent(unknown)
+    return parents[:PARENTS_PER_SCRIPT]
+
+
+def unknown_parent(task_id: bytes) -> InvalidInput:
+    return InvalidInput(
+        f"a task can't depend on {task_id.decode()}: it was never submitted, or it finished "
+        "longer ago than its `keep`"
+    )
+
+
+def tell(link: Link, event: ToScheduler) -> None:
+    pause = ("SADD" if event.is_paused else "SREM", event.what) if isinstance(event, Paused) else ()
+    link.run("tell", *codec.to_entry(event), *pause)
+
+
 def flat(fields: dict[str, str]) -> list[str]:
     return list(chain.from_iterable(fields.items()))
 
 
-def publish_catalog(link: Link, definitions: Iterable[Definition], *, force: bool) -> bool:
+def publish_catalog(link: Link, catalog: Registered, *, force: bool) -> bool:
     """False if this catalog was published before, since then old code has merely restarted."""
-    ordered = sorted(definitions, key=lambda definition: definition.name)
+    ordered = sorted(catalog.definitions, key=lambda definition: definition.name)
     if not ordered:
         return False
     entries = {
-        each.name: json.dumps({"options": each.options, "is_async": each.is_async}, sort_keys=True)
+        each.name: json.dumps(
+            {"options": each.options, "is_async": each.is_async, "timing": each.timing},
+            sort_keys=True,
+        )
         for each in ordered
     }
     version = hashlib.sha256(json.dumps(entries).encode()).hexdigest()[:20]
-    return bool(
-        link.run("register", version, force, flat(entries), codec.pack(Registered(ordered)))
-    )
+    return bool(link.run("register", version, force, flat(entries), codec.pack(catalog)))
 
 
 def bundle_for_lua(bundle: Bundle, ids: list[str] | None = None) -> dict[str, object]:

@@ -9,6 +9,7 @@ from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.cluster.workers import Cluster
 from shunter_scheduler.core.commands import Command, PublishReason
 from shunter_scheduler.core.placement.placer import Placer
+from shunter_scheduler.core.preemption import Preemption
 from shunter_scheduler.core.queueing.order import FairOrder
 from shunter_scheduler.core.settings import Settings
 
@@ -33,6 +34,7 @@ class Blocked:
         cluster: Cluster,
         placer: Placer,
         order: FairOrder,
+        preemption: Preemption,
         out: list[Command],
         settings: Settings,
     ) -> None:
@@ -41,6 +43,7 @@ class Blocked:
         self._cluster = cluster
         self._placer = placer
         self._order = order
+        self._preemption = preemption
         self._out = out
         self._patience_ms = settings.keep_worker_after_ms
         self._overdue_ms = NEVER if settings.strict_priority else OVERDUE * self._patience_ms
@@ -65,8 +68,13 @@ class Blocked:
 
     def placed(self, shape: Shape) -> None:
         self._placements += 1
-        if self._asleep.pop(shape, None):
+        if shape in self._asleep:
             self._order.wake(shape)  # its lines at other priorities
+        self.is_not_blocked(shape)
+
+    def is_not_blocked(self, shape: Shape) -> None:
+        """It was placed, or a limit is what holds it back."""
+        self._asleep.pop(shape, None)
         if shape in self._kept:
             del self._kept[shape]
             self._placer.stop_keeping(shape)
@@ -97,6 +105,10 @@ class Blocked:
             self._kept.pop(shape, None)
             if self._reasons.pop(shape):
                 self._out.append(PublishReason(shape_id(shape), None))
+        for shape, worker, cards in self._preemption.make_room(self._asleep):
+            self._placer.keep_on(shape, worker, cards)
+            self._kept[shape] = self._asleep[shape]
+            self._kept[shape].exchange_at = self._exchange_at(self._asleep[shape], now)
         self._keep_workers(now)
         if self.publishes_reasons:
             self._explain()
@@ -104,6 +116,8 @@ class Blocked:
 
     def decides_at(self, now: int) -> int:
         """When the passing of time alone could next make a tick decide something."""
+        if self._asleep and self._preemption.is_possible:
+            return self.wake_at
         waits = (self._patience_ms, self._overdue_ms)
         times = [sleep.since + wait for sleep in self._asleep.values() for wait in waits]
         times += [sleep.exchange_at for sleep in self._kept.values()]

@@ -10,11 +10,13 @@ from shunter_protocol.messages import (
     Bundle,
     Failure,
     QueueRecord,
+    ScheduleRecord,
     Stage,
     StageProgress,
     ToWorker,
 )
 from shunter_protocol.options import Options
+from shunter_protocol.requests import Submission
 
 
 @dataclass(slots=True)
@@ -132,6 +134,69 @@ class PublishReason:
 
 
 @dataclass(slots=True)
+class Block:
+    """Hold waiting tasks until their parents and key let them pass, and then until `due_at`."""
+
+    bundle: Bundle
+    due_at: int
+
+
+@dataclass(slots=True)
+class Forward:
+    """A task returned the handle of `target`."""
+
+    stage: str
+    bundle: Bundle
+    target: str
+
+
+@dataclass(slots=True)
+class Propagate:
+    """Pass on some of the ends and revivals that tasks wait for."""
+
+
+@dataclass(slots=True)
+class SendReply:
+    id: str
+
+
+@dataclass(slots=True)
+class SaveRate:
+    limit: str
+    next_at: int | None  # None forgets it
+
+
+@dataclass(slots=True)
+class StartRun:
+    submission: Submission
+
+
+@dataclass(slots=True)
+class SaveSchedule:
+    record: ScheduleRecord
+
+
+@dataclass(slots=True)
+class DropSchedule:
+    id: str
+    runs_to_cancel: list[str]
+
+
+@dataclass(slots=True)
+class Rank:
+    run: str
+    rank: float
+
+
+@dataclass(slots=True)
+class Allow:
+    """Pull a generator until it has this many tasks that have not ended."""
+
+    run: str
+    open: int
+
+
+@dataclass(slots=True)
 class ReadPages:
     queue: str
     after: int
@@ -170,5 +235,15 @@ Write = (
     | Evict
     | SetAside
     | PublishReason
+    | Block
+    | Forward
+    | Propagate
+    | SendReply
+    | SaveRate
+    | StartRun
+    | SaveSchedule
+    | DropSchedule
+    | Rank
+    | Allow
 )
 Command = Read | Write

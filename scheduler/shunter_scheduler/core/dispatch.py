@@ -10,6 +10,8 @@ from shunter_scheduler.core.cluster.stages import Stages
 from shunter_scheduler.core.cluster.workers import Cluster
 from shunter_scheduler.core.liveness import Health
 from shunter_scheduler.core.placement.placer import Placer
+from shunter_scheduler.core.preemption import Preemption
+from shunter_scheduler.core.queueing.limits import Allowance, Limits
 from shunter_scheduler.core.queueing.order import FairOrder
 from shunter_scheduler.core.queueing.queue import Queue
 from shunter_scheduler.core.queueing.queues import Queues
@@ -31,6 +33,8 @@ class Dispatcher:
     usage: Usage
     blocked: Blocked
     health: Health
+    limits: Limits
+    preemption: Preemption
     new_id: Callable[[], str]
 
     def run(self, now: int) -> bool:
@@ -43,12 +47,15 @@ class Dispatcher:
                 self.blocked.woke(shape)
             if (queue := self.order.next()) is None:
                 return False
+            if (allowance := self.limits.allowance(queue, now)) is None:
+                self.blocked.is_not_blocked(queue.shape)
+                continue
             if (front := queue.front) is None:
                 # Going on without it would let others jump the order. The page is a cycle away.
                 self.queues.read_ahead(queue)
                 return True
             if found := self._find_slot(queue, front, now):
-                tasks += self._assume(queue, front, *found, now)
+                tasks += self._assume(queue, front, *found, allowance, now)
             else:
                 self.order.sleep(queue)
                 self.blocked.slept(queue.shape, now)
@@ -62,27 +69,33 @@ class Dispatcher:
             for slot in self.slots.with_free_lanes(queue.shape, lanes):
                 worker = self.cluster.workers.get(slot.worker)
                 # A slot that is topped up for ever would never leave its room to others.
-                if worker and not (worker.draining or worker.set_aside or worker.kept):
+                is_closing = worker is None or worker.draining or worker.set_aside or worker.kept
+                if not is_closing and not self.preemption.is_ending(slot.stages):
                     return slot, "it had a slot to share"
-        placement = self.placer.place(queue.shape, avoid=front.avoid)
+        placement = self.placer.place(queue.shape, avoid=front.avoid, favour=front.favour)
         if placement is None and self.blocked.gives_way_to(queue.shape, now):
-            placement = self.placer.place(queue.shape, avoid=front.avoid)
+            placement = self.placer.place(queue.shape, avoid=front.avoid, favour=front.favour)
         if placement is None:
             return None
         slot = self.slots.occupy(placement.worker, queue.shape, placement.cards, lanes)
         return slot, placement.why
 
-    def _assume(self, queue: Queue, front: Bundle, slot: Slot, why: str, now: int) -> int:
+    def _assume(
+        self, queue: Queue, front: Bundle, slot: Slot, why: str, allowance: Allowance, now: int
+    ) -> int:
         options = front.options
-        estimate_us, most = self.usage.estimate(queue.task, options.group)
+        estimate_us, most = self.usage.estimate(queue.task, options.share)
         if front.alone or front.bulky or options.at_most_once:
             most = 1
         elif slot.lanes > 1:
-            most = min(slot.lanes - slot.tasks, MOST_STAGE_TASKS)
+            most = min(slot.lanes - slot.tasks, allowance.running, MOST_STAGE_TASKS)
         elif self.health.is_failing(slot.worker):
             most = 1
-        bundle = self.queues.take(queue, most, now)
-        self.order.charge(options, self.usage.share(options) * estimate_us * len(bundle.ids))
+        bundle = self.queues.take(queue, min(most, allowance.starts), now)
+        if options.is_limited:
+            self.limits.started(queue, len(bundle.ids), now)
+        if cost := self.usage.share(options) * estimate_us * len(bundle.ids):
+            self.order.charge(options, cost)
         self.blocked.placed(queue.shape)
         stage = Stage(self.new_id(), queue.task, bundle, slot.worker, slot.id, slot.cards, why, now)
         self.stages.assume(stage, slot, now).estimate_us = estimate_us

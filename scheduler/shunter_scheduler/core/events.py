@@ -6,6 +6,7 @@ from shunter_protocol.messages import (
     Definition,
     Page,
     QueueRecord,
+    ScheduleRecord,
     Stage,
     StageProgress,
     Submitted,
@@ -55,6 +56,9 @@ class Recovered:
     progress: dict[str, StageProgress] = field(default_factory=dict)
     unknown_names: list[str] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
+    paused: list[str] = field(default_factory=list)
+    rates: dict[str, int] = field(default_factory=dict)
+    schedules: list[ScheduleRecord] = field(default_factory=list)
 
 
 Reply = PagesRead | PagesChecked | ParkedRead | RollCall

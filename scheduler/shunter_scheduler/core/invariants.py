@@ -24,4 +24,4 @@ def check(core: Core) -> None:
         assert worker.info.holds(own), f"{worker.info.name} has more slots than room"
     for queue in core.queues.by_id.values():
         assert queue.record.length > 0, f"{queue.id} is empty"
-        assert queue in core.order, f"{queue.id} would never be served"
+        assert queue in core.order or queue.is_held, f"{queue.id} would never be served"

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Protocol
 
 from shunter_protocol import messages
 from shunter_scheduler.core import events
@@ -10,10 +10,14 @@ from shunter_scheduler.core.blocked import Blocked
 from shunter_scheduler.core.cluster.slots import SlotPool
 from shunter_scheduler.core.cluster.stages import Stages
 from shunter_scheduler.core.cluster.workers import Cluster
-from shunter_scheduler.core.commands import Command
+from shunter_scheduler.core.commands import Command, SendReply
 from shunter_scheduler.core.dispatch import Dispatcher
+from shunter_scheduler.core.generators.pulls import Pulls
+from shunter_scheduler.core.generators.schedules import Schedules
 from shunter_scheduler.core.liveness import Health, Leases
 from shunter_scheduler.core.placement.placer import Placer
+from shunter_scheduler.core.preemption import Preemption
+from shunter_scheduler.core.queueing.limits import Limits
 from shunter_scheduler.core.queueing.order import FairOrder
 from shunter_scheduler.core.queueing.queues import Queues
 from shunter_scheduler.core.queueing.usage import Usage
@@ -21,6 +25,13 @@ from shunter_scheduler.core.reconcile import Reconciler
 from shunter_scheduler.core.settings import Settings
 from shunter_scheduler.core.tasks.admission import Admission
 from shunter_scheduler.core.tasks.attempts import Attempts
+
+
+class _Timed(Protocol):
+    @property
+    def wake_at(self) -> int: ...
+
+    def tick(self, now: int) -> None: ...
 
 
 class Core:
@@ -44,10 +55,35 @@ class Core:
         self.admission = Admission(queues, out)
         self.leases = Leases(cluster, out, settings, now)
         self.health = health = Health(cluster, out)
-        self.blocked = Blocked(cluster, placer, order, out, settings)
+        self.limits = limits = Limits(queues, order, out)
+        self.schedules = Schedules(out, limits.paused)
+        self._pulls = Pulls(out)
         usage, attempts = Usage(cluster), Attempts(self.admission, out, token)
+        preemption = Preemption(cluster, placer, slots, stages, order, usage, out)
+        self.blocked = Blocked(cluster, placer, order, preemption, out, settings)
+        stages.watchers += [limits.watch, self._pulls.watch, preemption.watch]
+        self._timed: tuple[_Timed, ...] = (
+            health,
+            stages,
+            slots,
+            self.leases,
+            limits,
+            self.schedules,
+            self.blocked,
+        )
         self._dispatcher = Dispatcher(
-            cluster, placer, slots, stages, queues, order, usage, self.blocked, health, new_id
+            cluster,
+            placer,
+            slots,
+            stages,
+            queues,
+            order,
+            usage,
+            self.blocked,
+            health,
+            limits,
+            preemption,
+            new_id,
         )
         self._reconciler = Reconciler(
             cluster, slots, stages, queues, order, usage, attempts, health, out
@@ -59,9 +95,10 @@ class Core:
         """One cycle. Its commands must be committed before the next, or the core thrown away."""
         for event in arrived:
             self._handlers[type(event)](event, now)
-        for part in (self.health, self.stages, self.slots, self.leases, self.blocked):
+        for part in self._timed:
             part.tick(now)
         self._has_more = self._dispatcher.run(now)
+        self._pulls.tick(now)
         self.stages.save()
         self.queues.save()
         # Last, so that pages are read back before anything that this brings can join a queue.
@@ -73,15 +110,24 @@ class Core:
     @property
     def wake_at(self) -> int:
         """When the next cycle is due if nothing arrives."""
-        parts = (self.health, self.stages, self.slots, self.leases, self.blocked, self.admission)
-        return 0 if self._has_more else min(part.wake_at for part in parts)
+        if self._has_more or self._pulls.has_more:
+            return 0
+        return min(self.admission.wake_at, *(part.wake_at for part in self._timed))
 
     def _routes(self) -> dict[type, Callable[[Any, int], None]]:
         return {
             messages.Submitted: self.admission.submitted,
             messages.Cancelled: lambda event, _: self.queues.cancelled(event.queue, event.count),
             messages.Revived: lambda _, now: self.admission.expect(now),
-            messages.Registered: lambda event, _: self.admission.registered(event.definitions),
+            messages.Registered: self._registered,
+            messages.GraphChanged: lambda *_: self.admission.graph_changed(),
+            messages.ReplyDue: lambda event, _: self._out.append(SendReply(event.id)),
+            messages.Paused: self._paused,
+            messages.Hungry: lambda event, _: self._pulls.hungry(event.run),
+            messages.ScheduleStarted: lambda event, now: self.schedules.start(event.record, now),
+            messages.ScheduleStopped: lambda event, _: self.schedules.stop(event.id),
+            messages.RunWanted: lambda event, _: self.schedules.want_run(event.schedule),
+            messages.RunEnded: self.schedules.run_ended,
             messages.WorkerJoined: self._worker_joined,
             messages.WorkerDraining: lambda event, _: self.cluster.set_draining(event.worker, True),
             messages.WorkerLeft: self._worker_left,
@@ -95,6 +141,15 @@ class Core:
             events.RollCall: self.leases.roll_called,
         }
 
+    def _registered(self, event: messages.Registered, now: int) -> None:
+        self.admission.registered(event.definitions)
+        self.schedules.registered(event, now)
+
+    def _paused(self, event: messages.Paused, now: int) -> None:
+        if not event.is_paused:
+            self.schedules.resumed(event.what, now)
+        self.limits.set_paused(event)
+
     def _worker_joined(self, event: messages.WorkerJoined, now: int) -> None:
         self.cluster.put_worker(event.info)
         self.leases.joined(event.info.id)
@@ -106,6 +161,8 @@ class Core:
     def _restore(self, state: events.Recovered, now: int) -> None:
         self.admission.restore(state.catalog, state.unknown_names)
         self.blocked.restore(state.reasons)
+        self.limits.restore(state.paused, state.rates)
+        self.schedules.restore(state.schedules)
         for info in state.workers:
             self.cluster.put_worker(info)
         for worker in state.draining:

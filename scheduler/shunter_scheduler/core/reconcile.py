@@ -22,7 +22,7 @@ from shunter_scheduler.core.liveness import Health
 from shunter_scheduler.core.queueing.order import FairOrder
 from shunter_scheduler.core.queueing.queues import Queues
 from shunter_scheduler.core.queueing.usage import OVERHEAD_US, Usage
-from shunter_scheduler.core.tasks.attempts import Attempts
+from shunter_scheduler.core.tasks.attempts import WORKER_LOST, Attempts
 
 _DROPPED = Failure("", "interrupted", "Interrupted", "the worker stopped it")
 
@@ -60,11 +60,13 @@ class Reconciler:
         if returned := settle(live, event.returned):
             self._hand_back(live, returned, "", now)
         if ran := succeeded + len(failures):
-            self.usage.measured(stage.task, stage.bundle.options.group, ran, event.busy_us)
+            self.usage.measured(stage.task, stage.bundle.options.share, ran, event.busy_us)
         self._correct(live, ran + len(dropped), event.busy_us + ran * OVERHEAD_US)
         if succeeded:
             self.health.succeeded(stage.worker, stage.task, now)
-        elif any(failure.ending not in ("retry", "interrupted") for failure in failures):
+        elif any(
+            failure.ending not in ("retry", "interrupted", "forwarded") for failure in failures
+        ):
             self.health.failed(stage.worker, stage.task, now)
         if event.closed:
             self._close(live, self._name(stage.worker), "its report went missing", now)
@@ -120,7 +122,7 @@ class Reconciler:
             # Of a batch, or of a shared slot, nobody knows which task had started or is to blame.
             shared = len(live.open) > 1 or live.slot.lanes > 1
             cause = f"worker {worker} was lost: {reason}"
-            failure = Failure("", "lost", "WorkerLost", cause, shared=shared)
+            failure = Failure("", "lost", WORKER_LOST, cause, shared=shared)
             self.attempts.ended(live.stage, list(live.open), failure, worker, now)
         self.stages.forget(live, now)
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.names import check_name
+from shunter_protocol.names import LONGEST_ID, check_name
 from shunter_protocol.options import options_of, to_fields
+from shunter_protocol.redis.writes import PARENTS_PER_SCRIPT
 from shunter_protocol.requests import Submission
 from shunter_protocol.units import about_bytes, parse_instant_ms
 
@@ -73,9 +74,17 @@ def _submission(entry: str, text: dict[str, str], limit: int) -> Submission:
     if "at" in text and "delay" in text:
         raise InvalidInput("at and delay are both given: give one of them")
     due_at = max(1, parse_instant_ms("at", text.pop("at"))) if "at" in text else 0
+    parents = {task_id: after} if (after := _after(text.pop("after", "[]"))) else {}
     options = options_of(to_fields(text))
     arguments = payloads.pack([args, kwargs], "the arguments", limit)
-    return Submission(task, options, [task_id], [arguments], False, due_at, reply_to)
+    return Submission(task, options, [task_id], [arguments], False, due_at, reply_to, parents)
+
+
+def _after(text: str) -> list[str]:
+    ids = _json("after", text, list, '["id-1", "id-2"]') if text.startswith("[") else [text]
+    if len(ids) > PARENTS_PER_SCRIPT:
+        raise InvalidInput(f"after has over {PARENTS_PER_SCRIPT:,} ids: join them in several steps")
+    return [check_name("after", each, LONGEST_ID) for each in ids]
 
 
 def _json(name: str, text: str, kind: type, example: str) -> Any:

@@ -45,6 +45,9 @@ class MemoryStore:
             progress=dict(data.progress),
             unknown_names=sorted(filter(None, data.parked)),
             reasons=list(data.reasons),
+            paused=sorted(data.paused),
+            rates=dict(data.rates),
+            schedules=list(data.schedules.values()),
         )
 
     def commit(self, writes: Sequence[c.Write], consumed: Mapping[str, int]) -> None:
@@ -109,8 +112,8 @@ class MemoryStore:
             case c.Unpark(unknown_name, ids):
                 data.unpark(unknown_name, ids)
             case c.Refuse(bundle, _, error):
-                for _, task in data.waiting(bundle):
-                    task.state, task.error = "failed", error
+                for task_id, _ in data.waiting(bundle):
+                    data.graph.end(task_id, "failed", error)
             case c.Revoke(stage_id, even_if_claimed):
                 if even_if_claimed or stage_id not in data.claims:
                     data.assumed.pop(stage_id, None)
@@ -123,6 +126,43 @@ class MemoryStore:
                 data.reasons.pop(reason_id, None)
             case c.PublishReason(reason_id, str(text)):
                 data.reasons[reason_id] = text
+            case c.Block(bundle, due_at):
+                for task_id, task in data.waiting(bundle):
+                    task.due_at = due_at
+                    data.graph.block(task_id)
+            case c.Forward():
+                self._forward(write)
+            case c.Propagate():
+                data.graph.propagate()
+            case c.SaveRate(limit, None):
+                del data.rates[limit]
+            case c.SaveRate(limit, int(next_at)):
+                data.rates[limit] = next_at
+            case c.StartRun(submission):
+                [run] = submission.ids
+                if run in data.tasks or data.submit(submission, "events"):
+                    data.emit(m.RunEnded(submission.options.schedule, run))
+            case c.SaveSchedule(schedule):
+                data.schedules[schedule.id] = schedule
+            case c.DropSchedule(schedule_id, runs):
+                del data.schedules[schedule_id]
+                data.paused -= {f"generator {schedule_id}"}
+                for run in data.tasks.keys() & runs:
+                    data.cancel(run)
+            case c.Rank(run, rank) if not data.tasks[run].has_ended:
+                data.ranks[run] = rank
+
+    def _forward(self, write: c.Forward) -> None:
+        data, [task_id] = self._data, write.bundle.ids
+        if not data.graph.can_forward(task_id, write.target):
+            failure = m.Failure(task_id, "exception", "InvalidInput", "it returned a bad handle")
+            self._end_attempt(c.EndAttempt(write.stage, write.bundle, failure, None))
+            return
+        self._park(write.bundle, "", 0)
+        if (task := data.tasks.get(task_id)) and task.runs_in(write.stage):
+            task.endings.append("forwarded")
+            task.state, task.worker, task.error = "waiting", "", ""
+            data.graph.forward(task_id, write.target)
 
     def _park(self, bundle: m.Bundle, unknown_name: str, due_at: int) -> None:
         for task_id, _ in self._data.waiting(bundle):
@@ -137,7 +177,7 @@ class MemoryStore:
                 task.endings.append(write.failure.ending)
                 task.error = write.failure.error
                 if write.due_at is None:
-                    task.state = "failed"
+                    self._data.graph.end(task_id, "failed", task.error)
                     continue
                 task.state, task.failures, task.losses = "waiting", bundle.failures, bundle.losses
                 task.alone, task.avoid, task.worker = bundle.alone, bundle.avoid, ""
@@ -165,9 +205,11 @@ class MemoryStore:
         tasks = []
         for at, task_id in due:
             if (t := self._data.tasks.get(task_id)) and t.state == "waiting":
-                counts = (t.attempt, t.failures, t.losses, t.alone, False, t.avoid)
+                counts = (t.attempt, t.failures, t.losses, t.alone, False, t.avoid, t.favour)
                 bundle = m.Bundle([task_id], t.options, t.submitted_at, t.submitted_at, *counts)
                 until = None if read.unknown_name else at
-                tasks.append(from_parked(t.name, bundle, t.resolved, t.due_at, until))
+                tasks.append(
+                    from_parked(t.name, bundle, t.resolved, t.blocked is not None, t.due_at, until)
+                )
         next_at = parked[len(due)][0] if len(parked) > len(due) else None
         return ParkedRead(read.unknown_name, [i for _, i in due], merge_alike(tasks), next_at)

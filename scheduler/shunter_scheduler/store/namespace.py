@@ -7,50 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from shunter_protocol import messages as m
-from shunter_protocol.options import Options, queue_id
+from shunter_protocol.options import options_of, queue_id
 from shunter_protocol.requests import Answer, Claim, Exchange, Grant, Report, Submission
 from shunter_protocol.shape import WorkerInfo
-
-
-@dataclass(slots=True)
-class TaskRecord:
-    name: str
-    options: Options
-    arguments: bytes
-    submitted_at: int
-    resolved: bool
-    due_at: int = 0
-    state: m.State = "waiting"
-    attempt: int = 0
-    failures: int = 0
-    losses: int = 0
-    alone: bool = False
-    avoid: str = ""
-    stage: str = ""
-    worker: str = ""
-    result: bytes = b""
-    error: str = ""
-    endings: list[str] = field(default_factory=list)
-
-    def waits_for(self, bundle: m.Bundle) -> bool:
-        return (
-            self.state == "waiting"
-            and self.submitted_at <= bundle.last_at
-            and self.attempt == bundle.attempt
-        )
-
-    def runs_in(self, stage: str) -> bool:
-        return self.state == "running" and self.stage == stage
-
-
-@dataclass(slots=True)
-class WorkerRecord:
-    info: WorkerInfo
-    renewed_at: int
-    exchange: int = 0
-    draining: bool = False
-    connected: bool = True
-    inbox: list[m.ToWorker] = field(default_factory=list)
+from shunter_scheduler.store.graph import Graph
+from shunter_scheduler.store.records import TaskRecord, WorkerRecord
 
 
 @dataclass
@@ -76,6 +37,13 @@ class Namespace:
     assumed: dict[str, tuple[str, int]] = field(default_factory=dict)  # worker, expiry
     claims: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
+    paused: frozenset[str] = frozenset()
+    rates: dict[str, int] = field(default_factory=dict)
+    schedules: dict[str, m.ScheduleRecord] = field(default_factory=dict)
+    ranks: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.graph = Graph(self)
 
     def emit(self, event: m.ToScheduler, stream: str = "events") -> None:
         self.entries += 1
@@ -90,23 +58,35 @@ class Namespace:
             if (task := self.tasks.get(task_id)) and task.waits_for(bundle):
                 yield task_id, task
 
-    def submit(self, submission: Submission) -> None:
-        new = []
+    def submit(self, submission: Submission, stream: str = "submit") -> dict[str, str]:
+        """Returns the ids that joined other tasks by key, each with that task's."""
+        name, options = submission.task, submission.options
+        declared = self.catalog[name].options if name in self.catalog else {}
+        key = options.fields.get("key", "" if submission.resolved else declared.get("key", ""))
+        new: dict[bool, list[str]] = {False: [], True: []}
+        joins = {}
         for task_id, arguments in zip(submission.ids, submission.arguments, strict=True):
-            if task_id not in self.tasks:
-                new.append(task_id)
-                self.tasks[task_id] = TaskRecord(
-                    submission.task,
-                    submission.options,
-                    arguments,
-                    self.now,
-                    submission.resolved,
-                    submission.due_at,
+            parents = list(dict.fromkeys(submission.parents.get(task_id, ())))
+            if task_id in self.tasks:
+                continue
+            if key and not parents and (holder := self.graph.waiting_with(name, key)):
+                joins[task_id] = holder
+                continue
+            own = options_of(options.fields | {"key": key}) if key else options
+            task = TaskRecord(
+                name, own, arguments, self.now, submission.resolved, submission.due_at
+            )
+            self.tasks[task_id] = task
+            self.graph.add(task_id, parents)
+            new[task.blocked is not None].append(task_id)
+        for gated, ids in new.items():
+            if ids:
+                bundle = m.Bundle(ids, options, self.now, self.now)
+                event = m.Submitted(
+                    name, bundle, submission.resolved, submission.due_at, gated=gated
                 )
-        if new:
-            bundle = m.Bundle(new, submission.options, self.now, self.now)
-            event = m.Submitted(submission.task, bundle, submission.resolved, submission.due_at)
-            self.emit(event, "submit")
+                self.emit(event, stream)
+        return joins
 
     def cancel(self, task_id: str) -> None:
         task = self.tasks[task_id]
@@ -119,15 +99,23 @@ class Namespace:
             not (self.unpark(task.name, [task_id]) or self.unpark("", [task_id])) and task.resolved
         ):
             self.emit(m.Cancelled(queue_id(task.name, task.options)), "submit")
-        task.state = "cancelled"
+        self.graph.end(task_id, "cancelled")
 
     def retry(self, task_id: str) -> None:
         task = self.tasks[task_id]
-        if task.state in ("failed", "cancelled"):
+        if task.has_failed:
             task.state, task.submitted_at, task.due_at = "waiting", self.now, self.now
             task.failures, task.losses, task.alone, task.error, task.worker = 0, 0, False, "", ""
             self.parked.setdefault("", {})[task_id] = self.now
             self.emit(m.Revived(1))
+            self.graph.retried(task_id)
+
+    def tell(self, event: m.ToScheduler) -> None:
+        if isinstance(event, m.Paused):
+            self.paused = (
+                self.paused | {event.what} if event.is_paused else self.paused - {event.what}
+            )
+        self.emit(event)
 
     def unpark(self, unknown_name: str, ids: Sequence[str]) -> int:
         parked = self.parked.get(unknown_name, {})
@@ -136,9 +124,9 @@ class Namespace:
             self.parked.pop(unknown_name, None)
         return removed
 
-    def register(self, definitions: list[m.Definition]) -> None:
+    def register(self, definitions: list[m.Definition], app: str = "") -> None:
         self.catalog.update({each.name: each for each in definitions})
-        self.emit(m.Registered(definitions))
+        self.emit(m.Registered(definitions, app))
 
     def join(self, info: WorkerInfo) -> bool:
         if info.id not in self.workers:
@@ -197,12 +185,8 @@ class Namespace:
             task = self.tasks.get(task_id)
             if task and (task.runs_in(event.stage) or task.waits_for(report.bundle)):
                 task.attempt = report.bundle.attempt + 1
-                task.state, task.result, task.worker, task.error = (
-                    "succeeded",
-                    result,
-                    worker.name,
-                    "",
-                )
+                task.result, task.worker = result, worker.name
+                self.graph.end(task_id, "succeeded")
         self.emit(event)
         if event.closed:
             del self.claims[event.stage]

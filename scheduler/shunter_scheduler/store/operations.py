@@ -1,6 +1,7 @@
 """The core's writes as the operations of commit.lua."""
 
-from shunter_protocol import codec
+from shunter_protocol import codec, payloads
+from shunter_protocol.errors import InvalidInput
 from shunter_protocol.messages import Assign, Page
 from shunter_protocol.options import queue_id
 from shunter_protocol.redis.link import Link
@@ -11,7 +12,7 @@ from shunter_scheduler.store.intake import Plain
 Operation = tuple[object, ...]
 
 
-def operation_for(write: c.Write) -> Operation:
+def operation_for(link: Link, write: c.Write) -> Operation:
     match write:
         case c.Assume(stage, ttl_ms):
             message = codec.pack(Assign(stage))
@@ -49,6 +50,38 @@ def operation_for(write: c.Write) -> Operation:
             return "set_aside", worker, until_at
         case c.PublishReason(reason_id, text):
             return "put", "reasons", reason_id, text or False
+        case c.Block(bundle, due_at):
+            return "block", bundle_for_lua(bundle), due_at
+        case c.Forward(stage_id, bundle, target):
+            return "forward", stage_id, bundle_for_lua(bundle), target, bundle.options.keep_ms
+        case c.Propagate():
+            return ("propagate",)
+        case c.SendReply(task_id):
+            return "reply", task_id, _result_as_json(link, task_id)
+        case c.SaveRate(limit, next_at):
+            return "put", "rates", limit, next_at or False
+        case c.StartRun(submission):
+            run = submission_for_lua(link, submission, accepted=True)
+            return "start_run", run, submission.options.schedule
+        case c.SaveSchedule(schedule):
+            return "put", "schedules", schedule.id, codec.pack(schedule)
+        case c.DropSchedule(schedule_id, runs):
+            return "drop_schedule", schedule_id, runs
+        case c.Rank(run_id, rank):
+            return "rank", run_id, f"{rank:.6g}"
+        case c.Allow(run_id, most):
+            return "allow", run_id, most
+
+
+def _result_as_json(link: Link, task_id: str) -> bytes:
+    keys = link.keys
+    result = link.call("HGET", keys.task(task_id), "result") or link.call(
+        "GET", keys.result(task_id)
+    )
+    try:
+        return payloads.to_json(payloads.unpack(result) if result else None)
+    except InvalidInput:  # the task has succeeded, and its hash has the result
+        return b"null"
 
 
 def _end_attempt(write: c.EndAttempt) -> Operation:

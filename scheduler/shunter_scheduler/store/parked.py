@@ -8,12 +8,17 @@ ALREADY_DUE = 1
 
 
 def from_parked(
-    task: str, bundle: Bundle, resolved: bool, own_due_at: int, delayed_until: int | None
+    task: str,
+    bundle: Bundle,
+    resolved: bool,
+    gated: bool,
+    own_due_at: int,
+    delayed_until: int | None,
 ) -> Submitted:
     """`delayed_until` is None for a task that waited for its name, and may have a time to come."""
     if delayed_until is None:
-        return Submitted(task, bundle, resolved, own_due_at)
-    return Submitted(task, bundle, resolved, ALREADY_DUE, first=delayed_until == 0)
+        return Submitted(task, bundle, resolved, own_due_at, gated=gated)
+    return Submitted(task, bundle, resolved, ALREADY_DUE, delayed_until == 0, gated)
 
 
 def merge_alike(tasks: list[Submitted]) -> list[Submitted]:

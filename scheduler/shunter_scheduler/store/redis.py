@@ -4,9 +4,17 @@ import time
 from collections.abc import Mapping, Sequence
 
 from shunter_protocol import codec
-from shunter_protocol.messages import Bundle, Page, QueueRecord, Stage, StageProgress, Submitted
+from shunter_protocol.messages import (
+    Bundle,
+    Page,
+    QueueRecord,
+    ScheduleRecord,
+    Stage,
+    StageProgress,
+    Submitted,
+)
 from shunter_protocol.names import random_id
-from shunter_protocol.options import KINDS, options_of
+from shunter_protocol.options import STORED, options_of
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Forbidden, Link, after
 from shunter_protocol.redis.writes import bundle_for_lua
@@ -28,7 +36,7 @@ from shunter_scheduler.store.parked import from_parked, merge_alike
 COLLECTED_PER_CALL = 2000
 _PARKED_FIELDS = (
     *("state", "name", "queue", "submitted_at", "due_at"),
-    *("attempt", "failures", "losses", "alone", "avoid", *KINDS),
+    *("attempt", "failures", "losses", "alone", "avoid", "favour", "blocked", *STORED),
 )
 
 
@@ -59,7 +67,7 @@ class RedisStore:
         self, writes: Sequence[Write], consumed: Mapping[str, bytes], plain: Sequence[Plain] = ()
     ) -> None:
         operations = [operation_for_plain(self._link, each) for each in plain]
-        operations += map(operation_for, writes)
+        operations += (operation_for(self._link, each) for each in writes)
         trims = [(stream, last, after(last)) for stream, last in consumed.items()]
         self._commits += 1
         lease_ms = self._settings.leader_lease_ms
@@ -83,8 +91,11 @@ class RedisStore:
             queues=reads.records(link, keys.queues, QueueRecord),
             stages=reads.records(link, keys.stages, Stage),
             progress={stage: codec.unpack(StageProgress, body) for stage, body in progress.items()},
-            unknown_names=sorted(n.decode() for n in link.call("SMEMBERS", keys.unknown_names)),
+            unknown_names=reads.members(link, keys.unknown_names),
             reasons=[each.decode() for each in link.call("HKEYS", keys.reasons)],
+            paused=reads.members(link, keys.paused),
+            rates={limit: int(at) for limit, at in reads.whole_hash(link, keys.rates).items()},
+            schedules=reads.records(link, keys.schedules, ScheduleRecord),
         )
 
     def read(self, read: Read) -> Reply:
@@ -149,11 +160,19 @@ def _parked_task(
     task_id: str, values: list[bytes | None], bulky: bool, due_at: int | None
 ) -> Submitted:
     task = {n: v.decode() for n, v in zip(_PARKED_FIELDS, values, strict=True) if v is not None}
-    options = options_of({name: value for name, value in task.items() if name in KINDS})
+    options = options_of({name: value for name, value in task.items() if name in STORED})
     at, attempt, failures, losses, alone, own_due_at = (
         int(task.get(name, 0))
         for name in ("submitted_at", "attempt", "failures", "losses", "alone", "due_at")
     )
-    counts = (attempt, failures, losses, bool(alone), bulky, task.get("avoid", ""))
+    counts = (
+        attempt,
+        failures,
+        losses,
+        bool(alone),
+        bulky,
+        task.get("avoid", ""),
+        task.get("favour", ""),
+    )
     bundle = Bundle([task_id], options, at, at, *counts)
-    return from_parked(task["name"], bundle, "queue" in task, own_due_at, due_at)
+    return from_parked(task["name"], bundle, "queue" in task, "blocked" in task, own_due_at, due_at)

@@ -14,7 +14,6 @@ from shunter._function import Function
 from shunter._loading import load_app
 from shunter_protocol import codec
 from shunter_protocol.errors import ShunterError
-from shunter_protocol.messages import Registered
 from shunter_protocol.names import COMMAND_TASK
 from shunter_workers.executor.channels import BROKEN, IDLE, NUMBER, READY, Channels, Launch
 from shunter_workers.executor.ends import Uplink, started_calls
@@ -39,12 +38,11 @@ def main(launch: Launch) -> None:
         uplink.ring()
         sys.exit(1)
     app._redirect(url, namespace)
-    runner.payload_limit = app._payload_limit
-    runner.functions = {name: task._code for name, task in app._tasks.items()}
+    runner.serve(app)
     if launch["allow_commands"]:
         runner.functions[COMMAND_TASK] = Function(COMMAND_TASK, run_command)
     process = psutil.Process()
-    uplink.send(READY, codec.pack(Registered(app._definitions())), process.memory_info().rss)
+    uplink.send(READY, codec.pack(app._catalog()), process.memory_info().rss)
     uplink.ring()
 
     def before_waiting() -> None:

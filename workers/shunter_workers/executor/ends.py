@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgpack
 
+from shunter_protocol.options import Options, options_from_text
 from shunter_workers.executor.channels import LARGEST_FRAME, NUMBER, Channels
 
 
@@ -16,6 +17,7 @@ class Call(NamedTuple):
     number: int
     task: str
     attempt: int
+    options: Options
     id: str
     arguments: bytes
     wants_json: bool
@@ -58,9 +60,10 @@ def started_calls(channels: Channels, before_waiting: Callable[[], None]) -> Ite
             if not (data := os.read(channels.calls, 65536)):
                 return False
             unpacker.feed(data)
-            for first, task, attempt, ids, arguments, wants_json, at_once in unpacker:
+            for first, task, attempt, text, ids, arguments, wants_json, at_once in unpacker:
+                same = task, attempt, options_from_text(text)
                 received.extend(
-                    Call(first + n, task, attempt, task_id, payload, task_id in wants_json, at_once)
+                    Call(first + n, *same, task_id, payload, task_id in wants_json, at_once)
                     for n, (task_id, payload) in enumerate(zip(ids, arguments, strict=True))
                 )
         return True

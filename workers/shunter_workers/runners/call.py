@@ -3,25 +3,34 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from functools import cached_property, partial
 from time import perf_counter_ns
 from typing import Any
 
+from shunter._app import App
+from shunter._backend import Outcome
 from shunter._calling import failure_of
 from shunter._context import Context, current
 from shunter._function import Function
+from shunter._generators import Generator
+from shunter._handles import Handle
+from shunter._parents import arguments_for
 from shunter_protocol import codec, payloads
 from shunter_protocol.errors import InvalidInput
+from shunter_protocol.messages import Failure
 from shunter_protocol.options import MOST_CONCURRENCY
 from shunter_workers.executor.channels import FAILED, PROGRESS
 from shunter_workers.executor.ends import Call, Uplink
 from shunter_workers.runners.command import CommandFailed
+from shunter_workers.runners.generator import GeneratorRun
+from shunter_workers.runners.patience import patiently
 
 
 class CallRunner:
     def __init__(self, uplink: Uplink, worker: str, cards: tuple[int, ...]) -> None:
         self.functions: dict[str, Function] = {}
-        self.payload_limit = 0
+        self._app = App()
         self._uplink = uplink
         self._worker = worker
         self._cards = cards
@@ -30,11 +39,17 @@ class CallRunner:
         self._stopped_early: set[int] = set()
         self._last_started = -1
 
+    def serve(self, app: App) -> None:
+        self._app = app
+        self.functions = {name: task._code for name, task in app._tasks.items()}
+
     def start(self, call: Call) -> None:
         """Returns when the call has finished, unless it shares its slot."""
         began_ns = perf_counter_ns()
         report = partial(self._uplink.send, PROGRESS, call.number)
         context = Context(call.id, call.attempt, self._worker, self._cards, False, report)
+        if call.options.scheduled_at:
+            context.scheduled_at = datetime.fromtimestamp(call.options.scheduled_at / 1000, UTC)
         self._contexts[call.number] = context
         self._last_started = call.number
         if self._stopped_early:
@@ -43,10 +58,13 @@ class CallRunner:
         try:
             if (function := self.functions.get(call.task)) is None:
                 raise InvalidInput(f"the app has changed on disk, and no longer has {call.task}")
-            args, kwargs = function.unpack_arguments(call.arguments)
+            args, kwargs = arguments_for(function, call.arguments, self._outcomes)
         except Exception as error:
             self._fail(call, began_ns, error, None)
             return
+        if isinstance(declared := self._app._tasks.get(call.task), Generator):
+            pulled = GeneratorRun(self._app, declared, call, context)
+            function = Function(call.task, pulled.run, function.retry_on)
         if function.is_async:
             awaited = self._await(call, began_ns, function, args, kwargs)
             finished = asyncio.run_coroutine_threadsafe(awaited, self._loop)
@@ -64,6 +82,9 @@ class CallRunner:
             context.stopping = True
         if coroutine := self._coroutines.get(number):
             self._loop.call_soon_threadsafe(coroutine.cancel)
+
+    def _outcomes(self, parents: list[str]) -> list[Outcome | None]:
+        return patiently(lambda: self._app._backend.outcomes(parents))
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -100,8 +121,11 @@ class CallRunner:
             del self._coroutines[call.number]
 
     def _succeed(self, call: Call, began_ns: int, value: object) -> None:
+        if isinstance(value, Handle):
+            self._report(call, began_ns, Failure(call.id, "forwarded", "", value.id))
+            return
         try:
-            result = payloads.pack(value, "the result", self.payload_limit)
+            result = payloads.pack(value, "the result", self._app._payload_limit)
             as_json = payloads.to_json(payloads.unpack(result)) if call.wants_json else None
         except Exception as error:
             self._fail(call, began_ns, error, None)
@@ -116,6 +140,11 @@ class CallRunner:
         if isinstance(error, CommandFailed):
             failure.traceback = ""
             failure.result = payloads.pack(error.outcome, "the output", 2**31)
+        if call.options.is_generator:
+            failure.made_progress = self._contexts[call.number]._has_new_checkpoint
+        self._report(call, began_ns, failure)
+
+    def _report(self, call: Call, began_ns: int, failure: Failure) -> None:
         took_us = (perf_counter_ns() - began_ns) // 1000
         self._uplink.send(FAILED, call.number, took_us, codec.pack(failure))
         self._finish(call)

@@ -49,6 +49,7 @@ class Supervisor:
             messages.Assign: self._assigned,
             messages.ReleaseSlot: lambda event, _: self.slots.release(event.slot),
             messages.Abandon: self._abandoned,
+            messages.Preempt: self._preempted,
             messages.Cancel: self._cancelled,
             messages.Drain: lambda _, now: self._drain(now),
             events.Connected: self._connected,
@@ -153,6 +154,20 @@ class Supervisor:
             for task_id in list(job.open):
                 self._drop(job, task_id, now)
 
+    def _preempted(self, event: messages.Preempt, now: int) -> None:
+        if job := self.jobs.get(event.stage):
+            self._interrupt(job, "it was evicted for a task of higher priority", now)
+
+    def _interrupt(self, job: Job, cause: str, now: int) -> None:
+        if job.stage.id in self._roomless:
+            self._leave_roomless(job)
+        if not job.is_issued and job.open:
+            job.hand_back(list(job.open))
+            self._changed[job.stage.id] = job
+        for call in job.open.values():
+            if call is not None and job.executor:
+                self._calls.stop(job.executor, call, interrupted(cause), now)
+
     def _cancelled(self, event: messages.Cancel, now: int) -> None:
         if job := self.jobs.get(event.stage):
             self._drop(job, event.id, now)
@@ -250,12 +265,10 @@ class Supervisor:
         self._changed[job.stage.id] = job
 
     def _hand_back_unstarted(self, now: int) -> None:
-        for job in list(self._roomless.values()):
-            self._leave_roomless(job)
         for job in self.jobs.values():
-            if not job.is_issued and job.open:
-                job.hand_back(list(job.open))
-                self._changed[job.stage.id] = job
+            # A generator may be endless, and can resume elsewhere.
+            if not job.is_issued or job.stage.bundle.options.is_generator:
+                self._interrupt(job, "its worker was drained", now)
         for executor in self.pool.executors.values():
             if executor.started_to < executor.next_call and not executor.is_killed:
                 self._out.append(Recall(executor.id))
@@ -295,9 +308,8 @@ class Supervisor:
     def _wind_down(self, now: int) -> None:
         if self._grace_ends_at <= now:
             self._grace_ends_at = NEVER
-            for executor in self.pool.executors.values():
-                for call in list(executor.calls):
-                    self._calls.stop(executor, call, interrupted("its worker's drain ran out"), now)
+            for job in self.jobs.values():
+                self._interrupt(job, "its worker's drain ran out", now)
         if not self.jobs:
             self._heartbeat_at = now
             self._exit_at = min(self._exit_at, now + GOODBYE_MS)

@@ -1,39 +1,4 @@
 #!lua flags=allow-oom
--- Cancels tasks that have not finished, and tells the workers of those that run.
--- Arguments: ids, the default `keep` in ms. Returns each task's state afterwards, nil if unknown.
--- uses: finish
-local MS_PER = {ms = 1, s = 1000, m = 60000, h = 3600000, d = 86400000}
-local states, by_keep, by_queue = {}, {}, {}
-for i, id in ipairs(input[1]) do
-  local state, name, queue, keep, reply_to, stage, worker, attempt, started_at = unpack(call(
-    'HMGET', TASK .. id,
-    'state', 'name', 'queue', 'keep', 'reply_to', 'stage', 'worker', 'attempt', 'started_at'))
-  states[i] = state
-  if state == 'waiting' or state == 'running' then
-    states[i] = 'cancelled'
-    call('HSET', TASK .. id, 'state', 'cancelled', 'finished_at', now_text)
-    count(state, 'cancelled', 1)
-    if state == 'running' then
-      record_attempt(id, worker, attempt, started_at, 'cancelled')
-      local owner = call('HGET', prefix .. 'claims', stage)
-      if owner then send(owner, 'cancel', cmsgpack.pack({stage = stage, id = id})) end
-    elseif call('ZREM', prefix .. 'unknown:' .. name, id) == 1 then
-      if call('EXISTS', prefix .. 'unknown:' .. name) == 0 then
-        call('SREM', prefix .. 'unknown', name)
-      end
-    elseif call('ZREM', prefix .. 'delayed', id) == 0 and queue then
-      by_queue[queue] = (by_queue[queue] or 0) + 1
-    end
-    if reply_to then reply(reply_to, 'id', id, 'state', 'cancelled') end
-    local amount, unit = string.match(keep or '', '^(%d+)(%a+)$')
-    local keep_ms = amount and amount * MS_PER[unit] or input[2]
-    by_keep[keep_ms] = by_keep[keep_ms] or {}
-    table.insert(by_keep[keep_ms], id)
-  end
-end
-for keep_ms, ids in pairs(by_keep) do conclude('cancelled', ids, keep_ms) end
--- On the submit stream, so that it can't overtake the task's own entry.
-for queue, tasks in pairs(by_queue) do
-  emit('submit', 'cancelled', cmsgpack.pack({queue = queue, count = tasks}))
-end
-return states
+-- Arguments: ids. Returns each task's state afterwards, nil if it is unknown.
+-- uses: finish cancel
+return cancel(input[1])

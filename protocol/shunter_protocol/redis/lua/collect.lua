@@ -4,21 +4,49 @@
 -- Returns 1 if there may be more to remove.
 local token, cap, least_age_ms, budget = unpack(input)
 local STATES, EXPIRY = {'succeeded', 'failed', 'cancelled'}, prefix .. 'expiry'
+local PINNED = prefix .. 'pinned'
 if call('HGET', prefix .. 'leader', 'token') ~= token then return 0 end
 
+-- Its end may not have reached those that wait for it.
+local has_changes = call('EXISTS', prefix .. 'changed') == 1
+
 local function finished_at(entry) return tonumber(entry[2][2]) end
+
+-- A dependant needs its parent until it has succeeded, since until then it may run again.
+local function is_needed(id)
+  local children = prefix .. 'children:' .. id
+  for used = tonumber(call('HGET', TASK .. id, 'used_by')) or 0, call('LLEN', children) - 1 do
+    local child = call('LINDEX', children, used)
+    budget = budget - 1
+    if budget < 0 or (call('ZSCORE', prefix .. 'parents:' .. child, id)
+      and call('HGET', TASK .. child, 'state') ~= 'succeeded') then
+      call('HSET', TASK .. id, 'used_by', used)
+      return true
+    end
+  end
+  return false
+end
+
+local function remove_task(id, watched)
+  budget = budget - 1
+  if watched and (has_changes or is_needed(id)) then
+    call('ZADD', PINNED, budget < 0 and now or now + least_age_ms, id)
+    return 0
+  end
+  call('UNLINK', TASK .. id, prefix .. 'args:' .. id, prefix .. 'result:' .. id,
+    prefix .. 'attempts:' .. id, prefix .. 'parents:' .. id, prefix .. 'children:' .. id)
+  return 1
+end
 
 local function remove(state, entry)
   local at, removed = entry[2][2], 0
   for id in string.gmatch(entry[2][4], '%S+') do
-    local task = call('HMGET', TASK .. id, 'state', 'finished_at')
+    local task = call('HMGET', TASK .. id, 'state', 'finished_at', 'watched')
     if task[1] == state and task[2] == at then  -- otherwise it was retried since
-      call('UNLINK', TASK .. id, prefix .. 'args:' .. id, prefix .. 'result:' .. id,
-        prefix .. 'attempts:' .. id)
-      removed = removed + 1
+      removed = removed + remove_task(id, task[3])
     end
-    budget = budget - 1
   end
+  budget = budget - 1
   count(state, nil, removed)
   call('XDEL', prefix .. 'finished:' .. state, entry[1])
   call('ZREM', EXPIRY, state .. ' ' .. entry[1])
@@ -40,7 +68,15 @@ while budget > 0 do
   end
 end
 
-local excess = -cap
+local due = call('ZRANGE', PINNED, '-inf', now_text, 'BYSCORE', 'LIMIT', 0, math.max(budget, 0))
+for _, id in ipairs(due) do
+  if budget <= 0 then break end
+  call('ZREM', PINNED, id)
+  local state, at = unpack(call('HMGET', TASK .. id, 'state', 'finished_at'))
+  if at then count(state, nil, remove_task(id, true)) end
+end
+
+local excess = -cap - call('ZCARD', PINNED)
 for _, kept in ipairs(call('HMGET', prefix .. 'counts', unpack(STATES))) do
   excess = excess + (kept or 0)
 end
@@ -53,6 +89,7 @@ while excess > 0 and budget > 0 do
     end
   end
   if not oldest or finished_at(oldest) + least_age_ms > now then break end
-  excess = excess - remove(oldest_state, oldest)
+  excess = excess + call('ZCARD', PINNED)
+  excess = excess - remove(oldest_state, oldest) - call('ZCARD', PINNED)
 end
 return budget <= 0 and 1 or 0

@@ -3,8 +3,8 @@
 -- Arguments: token, commit number, the lease in ms, {stream, last id read, the id above}s, and
 -- operations, each a name below and its arguments.
 -- Returns the time, or nil with nothing written if the caller's view may be out of date.
--- uses: create finish leave
-local REJECTED_KEPT = 1000
+-- uses: finish edges create graph cancel leave
+local REJECTED_KEPT, GRAPH_STEPS = 1000, 1000
 local token, number, lease_ms, consumed, operations = unpack(input)
 local LEADER = prefix .. 'leader'
 
@@ -32,15 +32,6 @@ local function back_to_waiting(id, ...)
   call('HDEL', TASK .. id, 'worker', 'stage', 'started_at', 'why', 'progress', 'progress_message')
 end
 
-local function mark_failed(id, fields)
-  call('HSET', TASK .. id, 'state', 'failed', 'finished_at', now_text, unpack(fields))
-  local reply_to, error_type, cause = unpack(
-    call('HMGET', TASK .. id, 'reply_to', 'error_type', 'error'))
-  if reply_to then
-    reply(reply_to, 'id', id, 'state', 'failed', 'error_type', error_type, 'error', cause)
-  end
-end
-
 local apply = {}
 
 function apply.reject(entry, cause, id, reply_to, fields)
@@ -50,12 +41,56 @@ function apply.reject(entry, cause, id, reply_to, fields)
 end
 
 function apply.create(submission, entry, reply_to, fields)
-  local id = submission.ids[1]
+  local id, unknown, joins = submission.ids[1], unknown_parent(submission), {}
+  if unknown then
+    discard_uploads(submission)
+    apply.reject(entry, 'after names ' .. unknown .. ', which is no task', id, reply_to, fields)
   -- A repeat changes nothing, but its producer must not wait for a reply that goes elsewhere.
-  if create(submission, 'events') == 0 and reply_to ~= ''
-    and call('HGET', TASK .. id, 'reply_to') ~= reply_to then
+  elseif create(submission, 'events', joins) + #joins == 0 and reply_to ~= ''
+    and string.match(call('HGET', TASK .. id, 'reply_to') or '', '%S+') ~= reply_to then
     apply.reject(entry, 'a task with this id exists, with another reply_to', id, reply_to, fields)
   end
+end
+
+function apply.start_run(submission, schedule)
+  if create(submission, 'events', {}) == 0 then
+    emit('events', 'run_ended', cmsgpack.pack({schedule = schedule, run = submission.ids[1]}))
+  end
+end
+
+function apply.block(bundle, due_at)
+  each_waiting(bundle, function(id)
+    call('HSET', TASK .. id, 'due_at', due_at)
+    block(id)
+    judge(id)
+  end)
+end
+
+function apply.propagate() propagate(GRAPH_STEPS) end
+
+function apply.reply(id, result)
+  reply(call('HGET', TASK .. id, 'reply_to') or '', 'id', id, 'state', 'succeeded', 'result', result)
+end
+
+function apply.rank(run, rank)
+  if standing_of(run) ~= OPEN then return end
+  call('HSET', TASK .. run, 'watched', 1)
+  call('ZADD', prefix .. 'generators', rank, run)
+end
+
+-- Lets a generator have this many tasks that have not ended.
+function apply.allow(run, open)
+  local state, ended, allowed = unpack(call('HMGET', TASK .. run, 'state', 'ended', 'allowed'))
+  if STANDING[state] == OPEN and (ended or 0) + open > (tonumber(allowed) or 0) then
+    call('HSET', TASK .. run, 'allowed', (ended or 0) + open)
+    wake_generator(run)
+  end
+end
+
+function apply.drop_schedule(schedule, runs_to_cancel)
+  call('HDEL', prefix .. 'schedules', schedule)
+  call('SREM', prefix .. 'paused', 'generator ' .. schedule)
+  cancel(runs_to_cancel)
 end
 
 function apply.resolve(bundle, fields)
@@ -82,7 +117,7 @@ end
 function apply.refuse(bundle, fields, keep_ms)
   local failed = {}
   each_waiting(bundle, function(id)
-    mark_failed(id, fields)
+    end_without_result(id, 'failed', fields)
     failed[#failed + 1] = id
   end)
   count('waiting', 'failed', #failed)
@@ -113,13 +148,36 @@ function apply.end_attempt(stage, bundle, ending, cause, fields, keep_ms, due_at
         back_to_waiting(id, unpack(fields))
         call('ZADD', prefix .. 'delayed', due_at, id)
       else
-        mark_failed(id, fields)
+        end_without_result(id, 'failed', fields)
       end
       ended[#ended + 1] = id
     end
   end
   count('running', due_at and 'waiting' or 'failed', #ended)
   if not due_at then conclude('failed', ended, keep_ms) end
+end
+
+-- The task returned the handle of `target`, and now waits to take its outcome.
+function apply.forward(stage, bundle, target, keep_ms)
+  local id = bundle.ids[1]
+  local fault = first_unknown({target}) and 'which is no task'
+    or depends_on(target, id) and 'which waits for it in turn'
+  if fault then
+    local cause = 'it returned the handle of ' .. target .. ', ' .. fault
+    local fields = {'error_type', 'InvalidInput', 'error', cause, 'traceback', ''}
+    return apply.end_attempt(stage, bundle, 'exception', cause, fields, keep_ms)
+  end
+  apply.park(bundle, '', 0)
+  if not runs_in(stage, id) then return end
+  local task = call('HMGET', TASK .. id, 'worker', 'attempt', 'started_at', 'watched')
+  record_attempt(id, task[1], task[2], task[3], 'forwarded')
+  back_to_waiting(id, 'forward', target)
+  call('HDEL', TASK .. id, 'error_type', 'error', 'traceback')
+  count('running', 'waiting', 1)
+  link(id, {target})
+  block(id)
+  if task[4] then changed(id) end
+  judge(id)
 end
 
 function apply.save_queue(queue, record, pages)

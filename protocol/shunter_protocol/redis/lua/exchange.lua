@@ -52,7 +52,7 @@ local function record(report)
   local succeeded, untaken = {}, 0
   for i, id in ipairs(bundle.ids) do
     local key, result = TASK .. id, report.results[i]
-    local task = call('HMGET', key, 'state', 'stage', 'reply_to')
+    local task = call('HMGET', key, 'state', 'stage', 'reply_to', 'watched')
     local valid = ours and task[1] == 'running' and task[2] == stage
     -- Redis may have rolled back to before the task was taken. The work is done all the same.
     if ours and not valid and waits_for(bundle, task[1],
@@ -71,6 +71,7 @@ local function record(report)
     if valid then
       succeeded[#succeeded + 1] = id
       if bundle.attempt > 0 then call('HDEL', key, 'error', 'error_type', 'traceback') end
+      if task[4] then changed(id) end
       if task[3] then
         reply(task[3], 'id', id, 'state', 'succeeded', 'result', report.replies[id] or 'null')
       end

@@ -1,20 +1,32 @@
 #!lua
 -- Makes failed and cancelled tasks wait again, with their allowances renewed.
 -- Arguments: ids, a token for this request. Returns 1 for each task that this request revived.
+-- uses: finish edges graph
+local STEPS = 2000
 local revived, total = {}, 0
 for i, id in ipairs(input[1]) do
   local key = TASK .. id
-  local state, token = unpack(call('HMGET', key, 'state', 'retry_token'))
+  local state, token, forward, own_key, watched = unpack(
+    call('HMGET', key, 'state', 'retry_token', 'forward', 'key', 'watched'))
   revived[i] = token == input[2] and 1 or 0
   if (state == 'failed' or state == 'cancelled') and token ~= input[2] then
     call('HSET', key, 'state', 'waiting', 'submitted_at', now_text, 'due_at', now_text,
       'retry_token', input[2])
     call('HDEL', key, 'finished_at', 'started_at', 'worker', 'stage', 'why', 'error', 'error_type',
-      'traceback', 'result', 'failures', 'losses', 'alone', 'progress', 'progress_message')
+      'traceback', 'result', 'failures', 'losses', 'alone', 'progress', 'progress_message',
+      'cause', 'forward', 'blocked')
+    if forward then call('ZREM', prefix .. 'parents:' .. id, forward) end
+    if (own_key and own_key ~= '') or call('EXISTS', prefix .. 'parents:' .. id) == 1 then
+      call('HSET', key, 'blocked', 0)
+    end
+    call('ZREM', prefix .. 'pinned', id)
+    if watched then changed(id) end
     call('ZADD', prefix .. 'delayed', now_text, id)
     count(state, 'waiting', 1)
     revived[i], total = 1, total + 1
   end
 end
 if total > 0 then emit('events', 'revived', cmsgpack.pack({count = total})) end
+-- At once, so that whoever now waits for a dependant doesn't get its old failure.
+propagate(STEPS)
 return revived

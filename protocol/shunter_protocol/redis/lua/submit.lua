@@ -1,24 +1,27 @@
 #!lua
 -- Makes tasks. Redis refuses it when it is full.
 -- Arguments: submissions, the backlog limit (0: none), whether a WAIT follows.
--- Returns 1, or 0 and makes none when the limit would be passed.
--- uses: create
+-- Returns the ids that joined other tasks by key, each with that task's. Or it makes none, and
+-- returns 0 if the limit would be passed, or the id of a parent that is unknown.
+-- uses: edges create
 local submissions, limit = input[1], input[2]
-if limit > 0 then
+
+local function refusal()
   local new = 0
   for _, submission in ipairs(submissions) do
-    for _, id in ipairs(submission.ids) do new = new + 1 - call('EXISTS', TASK .. id) end
-  end
-  if new > 0 and new + (call('HGET', prefix .. 'counts', 'waiting') or 0) > limit then
-    for _, submission in ipairs(submissions) do
-      for _, arguments in ipairs(submission.arguments) do
-        if type(arguments) == 'table' then call('UNLINK', arguments[1]) end
-      end
+    local unknown = unknown_parent(submission)
+    if unknown then return unknown end
+    for _, id in ipairs(limit > 0 and submission.ids or {}) do
+      new = new + 1 - call('EXISTS', TASK .. id)
     end
-    return 0
   end
+  return new > 0 and new + (call('HGET', prefix .. 'counts', 'waiting') or 0) > limit and 0
 end
-for _, submission in ipairs(submissions) do create(submission, 'submit') end
+
+local refused, joins = refusal(), {}
+for _, submission in ipairs(submissions) do
+  if refused then discard_uploads(submission) else create(submission, 'submit', joins) end
+end
 -- A repeat writes nothing new, and WAIT covers only what its own connection wrote.
 if input[3] then call('HSET', KEYS[1], 'replicated_at', now_text) end
-return 1
+return refused or joins

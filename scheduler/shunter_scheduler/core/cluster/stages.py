@@ -1,6 +1,6 @@
 """Stages from the time they are assumed until they are forgotten."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from shunter_protocol.messages import Stage, StageProgress
@@ -19,9 +19,14 @@ class LiveStage:
     estimate_us: float = 0  # what the fair order was charged for each task
 
 
+# Told of a stage's tasks as they enter it (1), and as they leave it (-1).
+Watcher = Callable[[LiveStage, list[str], int], None]
+
+
 class Stages:
     def __init__(self, slots: SlotPool, out: list[Command], ttl_ms: int) -> None:
         self.live: dict[str, LiveStage] = {}
+        self.watchers: list[Watcher] = []
         self._slots = slots
         self._out = out
         self._ttl_ms = ttl_ms
@@ -43,7 +48,7 @@ class Stages:
         live = self.live[stage.id] = LiveStage(stage, slot, dict.fromkeys(ids))
         self._by_worker.setdefault(stage.worker, {})[stage.id] = live
         slot.stages[stage.id] = None
-        slot.tasks += len(live.open)
+        self._count(live, ids, 1)
         if progress:
             live.confirmed, live.started_at = True, progress.started_at
         else:
@@ -59,9 +64,14 @@ class Stages:
         """Those of `ids` that had no report yet. A repeated report changes nothing."""
         still_open = live.open
         settled = [each for each in ids if still_open.pop(each, False) is None]
-        live.slot.tasks -= len(settled)
+        self._count(live, settled, -1)
         self._unsaved[live.stage.id] = live
         return settled
+
+    def _count(self, live: LiveStage, ids: list[str], sign: int) -> None:
+        live.slot.tasks += sign * len(ids)
+        for watcher in self.watchers if ids else ():
+            watcher(live, ids, sign)
 
     def revoke(self, live: LiveStage) -> None:
         self._out.append(Revoke(live.stage.id, even_if_claimed=True))
@@ -72,8 +82,8 @@ class Stages:
         if not self._by_worker[stage.worker]:
             del self._by_worker[stage.worker]
         self._expiry.clear(stage.id)
-        self._unsaved.pop(stage.id, None)
-        slot.tasks -= len(live.open)
+        self.settle(live, list(live.open))
+        del self._unsaved[stage.id]
         if not slot.stages:
             self._slots.vacate(slot, now)
         self._out.append(Forget(stage.id))

@@ -57,9 +57,12 @@ class Keeping:
         ]
         if counted:
             nearest = min(counted)[-1]
-            worker_id, cards = nearest.info.id, _nearest_cards(nearest, size)
-            self.holds[shape] = Hold(f"kept {worker_id}", worker_id, shape, cards, HoldKind.KEPT)
-            self._cluster.hold(self.holds[shape])
+            self.keep(shape, nearest.info.id, _nearest_cards(nearest, size))
+
+    def keep(self, shape: Shape, worker_id: str, cards: Cards) -> None:
+        """It takes the worker over from any other shape."""
+        self.holds[shape] = Hold(f"kept {worker_id}", worker_id, shape, cards, HoldKind.KEPT)
+        self._cluster.hold(self.holds[shape])
 
     def stop(self, shape: Shape) -> None:
         if self.worker_for(shape):

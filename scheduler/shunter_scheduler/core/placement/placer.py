@@ -122,6 +122,14 @@ class Placer:
         self._keeping.start(shape, able, other_than)
         return self.kept_worker(shape)
 
+    def keep_on(self, shape: Shape, worker: str, cards: Cards) -> None:
+        self._keeping.stop(shape)
+        self._keeping.keep(shape, worker, cards)
+
+    def would_take(self, shape: Shape, worker: Worker) -> bool:
+        """Whether the worker would take the shape if it had room."""
+        return self._verdicts.judge(shape).standing(worker).rejection is None
+
     def stop_keeping(self, shape: Shape) -> None:
         self._keeping.stop(shape)
 
@@ -146,7 +154,7 @@ class Placer:
         if favour:
             favoured = judge.best_of(w for w in self._cluster.named(favour) if w not in leaving_out)
             if best and favoured and favoured.wishes <= best.wishes:
-                best, why = favoured, "favoured for this task"
+                best, why = favoured, "the task's parent ran there"
         kept = self._keeping.worker_for(judge.shape) if self._keeping.holds else None
         if kept and kept not in leaving_out:
             ready = judge.offer(kept, kept.free)

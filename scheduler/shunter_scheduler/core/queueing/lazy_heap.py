@@ -1,7 +1,7 @@
 """A heap of items whose keys rise behind its back."""
 
 import heapq
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -18,6 +18,9 @@ class LazyHeap(Generic[T]):
 
     def __len__(self) -> int:
         return len(self._current)
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._current)
 
     def __contains__(self, item: T) -> bool:
         return item in self._current

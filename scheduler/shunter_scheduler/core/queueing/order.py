@@ -9,9 +9,10 @@ shape would be visited and parked, and woken again when any slot is freed. So qu
 shape, in lines. A blocked shape takes its lines out in one step, however many groups wait in them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from shunter_protocol.options import Options, Priority
+from shunter_protocol.options import Line, Options, Priority
 from shunter_protocol.shape import Shape
 from shunter_protocol.timers import Timers
 from shunter_scheduler.core.queueing.lazy_heap import LazyHeap
@@ -65,7 +66,7 @@ class _Level:
         self.awake: LazyHeap[LazyHeap[Queue]] = LazyHeap(lambda line: self.rank(line.first()))
 
     def rank(self, queue: Queue) -> tuple[float, int]:
-        return self.groups.by_name[queue.options.group].time, queue.record.oldest_at
+        return self.groups.by_name[queue.options.share].time, queue.record.oldest_at
 
 
 class FairOrder:
@@ -73,8 +74,7 @@ class FairOrder:
         self._strict = strict
         self._priorities = _Shares()
         self._levels = {priority: _Level() for priority in WEIGHTS}
-        # A slot that is shared may have room where no new one does, so concurrency splits a line.
-        self._lines: dict[Shape, dict[tuple[Priority, int], LazyHeap[Queue]]] = {}
+        self._lines: dict[Shape, dict[Line, LazyHeap[Queue]]] = {}
 
     def __contains__(self, queue: Queue) -> bool:
         line = self._line(queue)
@@ -85,15 +85,20 @@ class FairOrder:
 
     def weight(self, shape: Shape) -> int:
         """That of the highest priority at which the shape waits."""
-        return max(WEIGHTS[priority] for priority, _ in self._lines[shape])
+        return max(WEIGHTS[line.priority] for line in self._lines[shape])
+
+    def most_urgent(self, shape: Shape) -> Iterable[Queue]:
+        """The queues of the shape's line with the highest priority."""
+        lines = self._lines[shape]
+        return lines[max(lines, key=lambda line: WEIGHTS[line.priority])]
 
     def add(self, queue: Queue, now: int) -> None:
         options, level = queue.options, self._levels[queue.options.priority]
         self._priorities.join(options.priority, now)
-        level.groups.join(options.group, now)
+        level.groups.join(options.share, now)
         lines = self._lines.setdefault(queue.shape, {})
-        if (line := lines.get((options.priority, options.concurrency))) is None:
-            line = lines[options.priority, options.concurrency] = LazyHeap(level.rank)
+        if (line := lines.get(options.line)) is None:
+            line = lines[options.line] = LazyHeap(level.rank)
             line.put(queue)
             level.awake.put(line)
         self.moved_up(queue)
@@ -109,15 +114,15 @@ class FairOrder:
     def remove(self, queue: Queue, now: int) -> None:
         options, level = queue.options, self._levels[queue.options.priority]
         lines = self._lines[queue.shape]
-        line = lines[options.priority, options.concurrency]
+        line = lines[options.line]
         line.discard(queue)
         if not line:
             level.awake.discard(line)
-            del lines[options.priority, options.concurrency]
+            del lines[options.line]
         if not lines:
             del self._lines[queue.shape]
         self._priorities.leave(options.priority, now)
-        level.groups.leave(options.group, now)
+        level.groups.leave(options.share, now)
 
     def next(self) -> Queue | None:
         best, best_time = None, 0.0
@@ -135,18 +140,18 @@ class FairOrder:
         self._levels[queue.options.priority].awake.discard(line)
 
     def wake(self, shape: Shape) -> None:
-        for (priority, _), line in self._lines.get(shape, {}).items():
-            self._levels[priority].awake.put(line)
+        for kind, line in self._lines.get(shape, {}).items():
+            self._levels[kind.priority].awake.put(line)
 
     def charge(self, options: Options, cost: float) -> None:
         self._priorities.charge(options.priority, cost / WEIGHTS[options.priority])
-        self._levels[options.priority].groups.charge(options.group, cost)
+        self._levels[options.priority].groups.charge(options.share, cost)
 
     def correct(self, options: Options, cost: float) -> None:
         """The difference between what was used and what was charged."""
         self._priorities.correct(options.priority, cost / WEIGHTS[options.priority])
-        self._levels[options.priority].groups.correct(options.group, cost)
+        self._levels[options.priority].groups.correct(options.share, cost)
 
     def _line(self, queue: Queue) -> LazyHeap[Queue] | None:
         lines = self._lines.get(queue.shape)
-        return lines.get((queue.options.priority, queue.options.concurrency)) if lines else None
+        return lines.get(queue.options.line) if lines else None

@@ -22,6 +22,7 @@ class Queue:
         self.options = record.options
         self.shape = record.options.shape(record.task)
         self.is_stored = is_stored
+        self.is_held = False  # by a limit on its group, and so out of the order
         self._head: deque[Page] = deque()  # without the ids that were taken
         self._head_tasks = 0
         self._read_to = record.first_page - 1  # the pages above this are only in the store

@@ -41,6 +41,10 @@ class Queues:
         self._refile(queue, now)
         return bundle
 
+    def set_held(self, queue: Queue, is_held: bool, now: int) -> None:
+        queue.is_held = is_held
+        self._reorder(queue, now)
+
     def read_ahead(self, queue: Queue) -> None:
         self._to_read[queue.id] = queue
 
@@ -83,10 +87,14 @@ class Queues:
 
     def _refile(self, queue: Queue, now: int) -> None:
         self._changed[queue.id] = queue
+        self._reorder(queue, now)
+
+    def _reorder(self, queue: Queue, now: int) -> None:
+        belongs = queue.record.length and not queue.is_held
         if queue not in self._order:
-            if queue.record.length:
+            if belongs:
                 self._order.add(queue, now)
-        elif queue.record.length:
+        elif belongs:
             self._order.moved_up(queue)
         else:
             self._order.remove(queue, now)

@@ -54,6 +54,6 @@ class Usage:
                 sum(info.memory_bytes for info in infos) or 1,
                 sum(len(info.cards) for info in infos) * MILLI_PER_CARD or 1,
             )
-        cpu, memory, gpu = self._totals
-        parts = options.cpu_milli / cpu, options.memory_bytes / memory, options.gpu_milli / gpu
+        (cpu, memory, gpu), size = self._totals, options.size
+        parts = size.cpu_milli / cpu, size.memory_bytes / memory, size.gpu_milli / gpu
         return max(parts) / options.concurrency

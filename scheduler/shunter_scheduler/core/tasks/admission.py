@@ -7,7 +7,17 @@ from shunter_protocol.messages import Definition, Submitted
 from shunter_protocol.names import COMMAND_TASK
 from shunter_protocol.options import check_combination, merge, options_of
 from shunter_protocol.timers import NEVER
-from shunter_scheduler.core.commands import Command, Park, ReadParked, Refuse, Resolve, Unpark
+from shunter_scheduler.core.commands import (
+    Block,
+    Command,
+    Park,
+    Propagate,
+    Rank,
+    ReadParked,
+    Refuse,
+    Resolve,
+    Unpark,
+)
 from shunter_scheduler.core.events import ParkedRead
 from shunter_scheduler.core.queueing.queues import Queues
 
@@ -22,6 +32,7 @@ class Admission:
         self._out = out
         self._newly_known: dict[str, None] = {}
         self._unknown: set[str] = set()
+        self._must_propagate = False
 
     def restore(self, catalog: list[Definition], unknown_names: list[str]) -> None:
         self._unknown.update(unknown_names)
@@ -51,13 +62,21 @@ class Admission:
             bundle = replace(bundle, options=options)
         delay_ms = bundle.options.delay_ms
         due_at = event.due_at or (bundle.last_at + delay_ms if delay_ms else 0)
-        if event.first:
+        if bundle.options.is_generator:
+            self._out += (Rank(run, 0) for run in bundle.ids)
+        if event.gated or (bundle.options.key and not event.resolved):
+            self._out.append(Block(bundle, due_at))
+            self.expect(now)
+        elif event.first:
             self._queues.put_back(task, bundle, now)
         elif due_at > now:
             self._out.append(Park(bundle, due_at=due_at))
             self.expect(due_at)
         else:
             self._queues.append(task, bundle, now)
+
+    def graph_changed(self) -> None:
+        self._must_propagate = True
 
     def expect(self, due_at: int) -> None:
         self.wake_at = min(self.wake_at, due_at)
@@ -75,6 +94,9 @@ class Admission:
             self.expect(read.next_at)
 
     def tick(self, now: int) -> None:
+        if self._must_propagate:
+            self._must_propagate, self.wake_at = False, now
+            self._out.append(Propagate())
         if self.wake_at <= now:
             self.wake_at = NEVER
             self._out.append(ReadParked("", now, PARKED_PER_READ))

@@ -4,11 +4,12 @@ import random
 from dataclasses import replace
 
 from shunter_protocol.messages import Failure, Stage
-from shunter_scheduler.core.commands import Command, EndAttempt
+from shunter_scheduler.core.commands import Command, EndAttempt, Forward
 from shunter_scheduler.core.tasks.admission import Admission
 
 LOST_ALLOWANCE = 3
 AT_THE_FRONT = 0
+WORKER_LOST = "WorkerLost"
 
 
 class Attempts:
@@ -18,8 +19,13 @@ class Attempts:
         self._random = random.Random(seed)
 
     def ended(self, stage: Stage, ids: list[str], failure: Failure, worker: str, now: int) -> None:
+        # Those that the stage never took come back through the delayed set, whatever is decided.
+        self._admission.expect(now)
         bundle, options = stage.bundle.of(ids), stage.bundle.options
-        due_at: int | None
+        if failure.ending == "forwarded":
+            self._out.append(Forward(stage.id, bundle, failure.error))
+            return
+        due_at: int | None = AT_THE_FRONT
         if failure.ending == "retry":
             wait_ms = failure.after_ms
             due_at = now + (self._backoff_ms(stage, bundle.attempt) if wait_ms is None else wait_ms)
@@ -27,23 +33,24 @@ class Attempts:
             failure.shared or failure.ending in ("signal", "lost", "interrupted")
         ):
             due_at = None
-        elif failure.ending == "interrupted":
-            due_at = AT_THE_FRONT
+        elif (
+            failure.error_type == WORKER_LOST and failure.ending == "lost" and options.is_generator
+        ):
+            pass  # one that runs for months outlives any number of workers
         elif failure.shared:
             # Nobody is charged on a guess. Run alone, the guilty one shows itself.
-            bundle, due_at = replace(bundle, alone=True, avoid=worker), AT_THE_FRONT
-        elif failure.ending in ("signal", "lost"):
+            bundle = replace(bundle, alone=True, avoid=worker)
+        elif failure.ending in ("signal", "lost") and not options.is_generator:
             bundle = replace(bundle, losses=bundle.losses + 1, alone=True, avoid=worker)
-            due_at = AT_THE_FRONT if bundle.losses <= LOST_ALLOWANCE else None
-            if due_at is None:
+            if bundle.losses > LOST_ALLOWANCE:
+                due_at = None
                 failure = replace(failure, error=f"{failure.error}; lost {bundle.losses} times")
-        else:
-            bundle = replace(bundle, failures=bundle.failures + 1, avoid=worker)
-            may_retry = failure.retryable and bundle.failures <= options.retries
-            due_at = now + self._backoff_ms(stage, bundle.failures - 1) if may_retry else None
+        elif failure.ending != "interrupted":
+            earlier = 0 if failure.made_progress else bundle.failures
+            bundle = replace(bundle, failures=earlier + 1, avoid=worker)
+            may_retry = failure.retryable and earlier < options.retries
+            due_at = now + self._backoff_ms(stage, earlier) if may_retry else None
         self._out.append(EndAttempt(stage.id, bundle, failure, due_at))
-        # Those that the stage never took come back through the delayed set, whatever was decided.
-        self._admission.expect(now)
 
     def _backoff_ms(self, stage: Stage, earlier: int) -> int:
         options = stage.bundle.options

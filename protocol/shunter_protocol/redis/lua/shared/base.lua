@@ -30,6 +30,20 @@ local function send(worker, kind, body)
   if call('ZSCORE', prefix .. 'leases', worker) then emit('inbox:' .. worker, kind, body) end
 end
 
+local MS_PER = {ms = 1, s = 1000, m = 60000, h = 3600000, d = 86400000}
+local function keep_ms_of(field)
+  local amount, unit = string.match(field or '', '^(%d+)(%a+)$')
+  return amount and amount * MS_PER[unit] or MS_PER.d
+end
+
+-- Lists a task with the field `watched` whose state has changed, for `propagate` to act on.
+local has_told_of_change = false
+local function changed(id)
+  if id then call('RPUSH', prefix .. 'changed', id) end
+  if not has_told_of_change then emit('events', 'graph_changed', cmsgpack.pack({at = now})) end
+  has_told_of_change = true
+end
+
 local function adopt_upload(upload, key)
   call('RENAME', upload, key)
   call('PERSIST', key)

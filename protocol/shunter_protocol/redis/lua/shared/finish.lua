@@ -1,12 +1,29 @@
 local REPLIES_KEPT, REPLIES_TTL_MS = 10000, 86400000
 local ATTEMPTS_KEPT = 20
 
--- The producer owns the name, so a key of another type there must not stop the script.
-local function reply(name, ...)
-  local key = prefix .. 'reply:' .. name
-  if type(redis.pcall('XADD', key, 'MAXLEN', '~', REPLIES_KEPT, '*', ...)) == 'string' then
-    call('PEXPIRE', key, REPLIES_TTL_MS)
+-- There are several names when submits joined by key. A producer owns each, so a key of another
+-- type there must not stop the script.
+local function reply(names, ...)
+  for name in string.gmatch(names, '%S+') do
+    local key = prefix .. 'reply:' .. name
+    if type(redis.pcall('XADD', key, 'MAXLEN', '~', REPLIES_KEPT, '*', ...)) == 'string' then
+      call('PEXPIRE', key, REPLIES_TTL_MS)
+    end
   end
+end
+
+-- `state` is failed or cancelled. The caller counts and concludes.
+local function end_without_result(id, state, fields)
+  call('HSET', TASK .. id, 'state', state, 'finished_at', now_text, unpack(fields))
+  local reply_to, error_type, cause, watched, blocked = unpack(
+    call('HMGET', TASK .. id, 'reply_to', 'error_type', 'error', 'watched', 'blocked'))
+  if reply_to and state == 'failed' then
+    reply(reply_to, 'id', id, 'state', state, 'error_type', error_type, 'error', cause)
+  elseif reply_to then
+    reply(reply_to, 'id', id, 'state', state)
+  end
+  if blocked then call('SREM', prefix .. 'blocked', id) end
+  if watched then changed(id) end
 end
 
 local function record_attempt(id, worker, attempt, started_at, ending, cause)

@@ -1,0 +1,58 @@
+"""A running generator's side of Redis."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from shunter._backend import Backend
+from shunter._redis.backend import RedisBackend
+from shunter_protocol.errors import BacklogFull
+from shunter_protocol.redis.link import Link, OutOfMemory
+from shunter_protocol.redis.writes import submission_for_lua, unknown_parent
+from shunter_protocol.requests import Submission
+
+
+class Standing(NamedTuple):
+    credit: int  # how many more it may yield now
+    yielded: int
+    open: int  # how many of those have not ended
+
+
+class Yields:
+    def __init__(self, backend: Backend, run: str, attempt: int) -> None:
+        assert isinstance(backend, RedisBackend)
+        self._pool = backend.pool
+        self._keys = backend.pool.address.keys
+        self._run = run
+        self._attempt = attempt
+        self._batches = 0
+
+    def resume(self) -> tuple[bytes | None, bool]:
+        """The checkpoint, and whether an earlier attempt reached the generator's end."""
+        command = ("HMGET", self._keys.task(self._run), "checkpoint", "exhausted")
+        checkpoint, exhausted = self._pool.call(lambda link: link.call(*command))
+        return checkpoint, bool(exhausted)
+
+    def batch(
+        self, submissions: list[Submission], checkpoint: bytes | None, parked: bool, is_last: bool
+    ) -> Callable[[], Standing | None]:
+        """Returns what stores the batch, which is safe to repeat. It gives None if stale."""
+        self._batches += 1
+        identity = self._run, self._attempt, self._batches
+        fields: list[object] = ["parked", int(parked)]
+        fields += ["checkpoint", checkpoint] if checkpoint else []
+        fields += ["exhausted", 1] if is_last else []
+
+        def store(link: Link) -> Standing | None:
+            try:
+                prepared = [submission_for_lua(link, each, accepted=False) for each in submissions]
+                reply = link.run("yield", *identity, prepared, fields)
+            except OutOfMemory as error:
+                raise BacklogFull(str(error)) from None
+            if isinstance(reply, bytes):
+                raise unknown_parent(reply)
+            return Standing(*reply) if reply else None
+
+        return lambda: self._pool.call(store)
+
+    def wait_for_pull(self, timeout_s: float) -> None:
+        self._pool.call(lambda link: link.call("BLPOP", self._keys.pull(self._run), str(timeout_s)))

@@ -1,0 +1,142 @@
+"""From a task's options and arguments to submissions."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from shunter._function import Function
+from shunter._parents import check_arguments
+from shunter_protocol import payloads
+from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.messages import Definition
+from shunter_protocol.names import LONGEST_ID, check_name, random_id
+from shunter_protocol.options import (
+    TIMING,
+    Fields,
+    Options,
+    check_combination,
+    merge,
+    options_of,
+    to_fields,
+)
+from shunter_protocol.requests import Submission
+from shunter_protocol.timing import RULES, take_timing
+from shunter_protocol.units import parse_instant_ms
+
+if TYPE_CHECKING:
+    from shunter._app import App
+
+CHUNK_TASKS = 1000
+CHUNK_BYTES = 1024**2
+CHUNK_PARENTS = 2000
+
+
+@dataclass(frozen=True)
+class Calling:
+    """All of a call but its arguments. With no function, the scheduler adds declared options."""
+
+    app: "App"
+    name: str
+    function: Function | None
+    options: Options
+    timing: Fields = field(default_factory=dict)
+    given: frozenset[str] = frozenset()  # the options that a call gave, not the declaration
+    id: str = ""
+    due_at: int = 0
+    after: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.function:
+            check_combination(self.name, self.options, self.function.is_async)
+
+    @property
+    def definition(self) -> Definition:
+        is_async = bool(self.function and self.function.is_async)
+        return Definition(self.name, self.options.fields, is_async, self.timing)
+
+    @property
+    def repeats(self) -> bool:
+        return not self.given.isdisjoint(RULES)
+
+    def with_options(self, values: dict[str, object]) -> "Calling":
+        changes: dict[str, Any] = {"given": self.given.union(values)}
+        if "at" in values and "delay" in values:
+            raise InvalidInput("at and delay are both given: give one of them")
+        if "id" in values:
+            changes["id"] = check_name("id", values.pop("id"))
+        if "at" in values:
+            changes["due_at"] = max(1, parse_instant_ms("at", values.pop("at")))
+        elif "delay" in values:
+            changes["due_at"] = 0
+        if "after" in values:
+            changes["after"] = tuple(_ids_of(values.pop("after")))
+        if not values.keys().isdisjoint(TIMING):
+            changes["timing"] = take_timing(values, self.timing)
+        options = options_of(merge(self.options.fields, to_fields(values)))
+        return replace(self, options=options, **changes)
+
+    def one(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Submission:
+        submission = self._empty()
+        self._add(submission, self.id or random_id(), args, kwargs)
+        return submission
+
+    def chunks(self, items: Iterable[Any]) -> Iterator[Submission]:
+        stem = self.id or random_id()
+        most = min(CHUNK_TASKS, self.app._max_backlog or CHUNK_TASKS)
+        chunk, size, parents = self._empty(), 0, 0
+        for number, item in enumerate(items):
+            parents += self._add(chunk, f"{stem}.{number}", (item,), {})
+            size += len(chunk.arguments[-1])
+            if len(chunk.ids) >= most or size >= CHUNK_BYTES or parents >= CHUNK_PARENTS:
+                yield chunk
+                chunk, size, parents = self._empty(), 0, 0
+        if chunk.ids:
+            yield chunk
+
+    def pack(self, args: tuple[Any, ...], kwargs: dict[str, Any], parents: list[str]) -> bytes:
+        payload = payloads.pack((args, kwargs), "the arguments", self.app._payload_limit, parents)
+        # So that wrong arguments fail here, and not on a worker.
+        if self.function and parents:
+            check_arguments(self.function, payload)
+        elif self.function:
+            self.function.unpack_arguments(payload)
+        return payload
+
+    def _empty(self) -> Submission:
+        if self.given and self.repeats:
+            raise InvalidInput(f"{self.name} was given a schedule: use .start() to begin it")
+        return Submission(self.name, self.options, [], [], self.function is not None, self.due_at)
+
+    def _add(self, to: Submission, task_id: str, args: Any, kwargs: dict[str, Any]) -> int:
+        """Returns how many parents the task has."""
+        parents: list[str] = []
+        to.arguments.append(self.pack(args, kwargs, parents))
+        to.ids.append(task_id)
+        if parents or self.after:
+            parents = to.parents[task_id] = list(dict.fromkeys([*parents, *self.after]))
+        return len(parents)
+
+
+def _ids_of(after: object) -> list[str]:
+    if isinstance(after, payloads.Referable):
+        ids = after._referent()
+        return [ids] if isinstance(ids, str) else ids
+    if isinstance(after, str):
+        return [check_name("after", after, LONGEST_ID)]
+    if isinstance(after, Iterable) and not isinstance(after, bytes | dict):
+        return [task_id for each in after for task_id in _ids_of(each)]
+    raise InvalidInput(f"after={shown(after)} is not valid: give handles or ids")
+
+
+def merged(submissions: Iterable[Submission]) -> list[Submission]:
+    """Neighbours that differ only in ids, arguments and parents become one."""
+    together: list[Submission] = []
+    last_kind = None
+    for each in submissions:
+        if (kind := (each.task, each.options, each.resolved, each.due_at)) != last_kind:
+            together.append(replace(each, ids=[], arguments=[], parents={}))
+        together[-1].ids += each.ids
+        together[-1].arguments += each.arguments
+        together[-1].parents |= each.parents
+        last_kind = kind
+    return together

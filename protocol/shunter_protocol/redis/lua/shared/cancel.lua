@@ -1,0 +1,35 @@
+-- Cancels tasks that have not finished, and tells the workers of those that run.
+-- Returns each task's state afterwards, nil if it is unknown.
+local function cancel(ids)
+  local states, by_keep, by_queue = {}, {}, {}
+  for i, id in ipairs(ids) do
+    local state, name, queue, keep, stage, worker, attempt, started_at = unpack(call('HMGET',
+      TASK .. id, 'state', 'name', 'queue', 'keep', 'stage', 'worker', 'attempt', 'started_at'))
+    states[i] = state
+    if state == 'waiting' or state == 'running' then
+      states[i] = 'cancelled'
+      end_without_result(id, 'cancelled', {})
+      count(state, 'cancelled', 1)
+      if state == 'running' then
+        record_attempt(id, worker, attempt, started_at, 'cancelled')
+        local owner = call('HGET', prefix .. 'claims', stage)
+        if owner then send(owner, 'cancel', cmsgpack.pack({stage = stage, id = id})) end
+      elseif call('ZREM', prefix .. 'unknown:' .. name, id) == 1 then
+        if call('EXISTS', prefix .. 'unknown:' .. name) == 0 then
+          call('SREM', prefix .. 'unknown', name)
+        end
+      elseif call('ZREM', prefix .. 'delayed', id) == 0 and queue then
+        by_queue[queue] = (by_queue[queue] or 0) + 1
+      end
+      local keep_ms = keep_ms_of(keep)
+      by_keep[keep_ms] = by_keep[keep_ms] or {}
+      table.insert(by_keep[keep_ms], id)
+    end
+  end
+  for keep_ms, cancelled in pairs(by_keep) do conclude('cancelled', cancelled, keep_ms) end
+  -- On the submit stream, so that it can't overtake the task's own entry.
+  for queue, tasks in pairs(by_queue) do
+    emit('submit', 'cancelled', cmsgpack.pack({queue = queue, count = tasks}))
+  end
+  return states
+end

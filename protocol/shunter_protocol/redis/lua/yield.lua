@@ -1,0 +1,29 @@
+#!lua
+-- Stores what a generator yielded together with its checkpoint, and says how much more it may.
+-- Arguments: the run's id, its attempt, the number of this batch, submissions, fields for the run.
+-- Returns nil if the attempt is stale, or the id of a parent that is unknown. Otherwise: how many
+-- more it may yield, how many it has, and how many of those have not ended.
+-- uses: edges create
+local run, attempt, batch, submissions, fields = unpack(input)
+local hash = TASK .. run
+local state, current, last_attempt, last_batch, name, schedule = unpack(
+  call('HMGET', hash, 'state', 'attempt', 'batch_attempt', 'batch', 'name', 'schedule'))
+if state ~= 'running' or tonumber(current) ~= attempt then return false end
+
+if last_attempt ~= current or tonumber(last_batch) < batch then
+  for _, submission in ipairs(submissions) do
+    local unknown = unknown_parent(submission)
+    if unknown then return unknown end
+  end
+  local made = 0
+  for _, submission in ipairs(submissions) do made = made + create(submission, 'submit', {}) end
+  call('HINCRBY', hash, 'yielded', made)
+  call('HSET', hash, 'batch_attempt', current, 'batch', batch, unpack(fields))
+end
+
+local allowed, yielded, ended = unpack(call('HMGET', hash, 'allowed', 'yielded', 'ended'))
+local credit = (allowed or 0) - yielded
+for _, each in ipairs({run, name, schedule or run}) do
+  if call('SISMEMBER', prefix .. 'paused', 'generator ' .. each) == 1 then credit = 0 end
+end
+return {credit, tonumber(yielded), yielded - (ended or 0)}

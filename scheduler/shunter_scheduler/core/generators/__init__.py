@@ -1,0 +1,1 @@
+"""Pulling generators, and starting scheduled runs."""

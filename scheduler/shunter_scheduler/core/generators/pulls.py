@@ -1,0 +1,84 @@
+"""Which generator is pulled next, and how far.
+
+This only keeps each generator's queue from running dry. The fair order alone decides who runs, so
+the weights don't compound.
+"""
+
+import heapq
+from dataclasses import dataclass
+
+from shunter_scheduler.core.cluster.stages import LiveStage
+from shunter_scheduler.core.commands import Allow, Command, Rank
+from shunter_scheduler.core.queueing.order import WEIGHTS
+
+PULLS_PER_CYCLE = 32
+LEAST_AHEAD = 16
+MOST_AHEAD = 4096
+STAGES_AHEAD = 8
+AHEAD_MS = 100  # of tasks, at the pace that they have been starting
+
+
+@dataclass(slots=True)
+class _Run:
+    weight: int
+    work: float  # tasks placed, and what it was credited at its start
+    stage_tasks: int = 0
+    recent: float = 0  # tasks placed lately, fading over AHEAD_MS
+    placed: int = 0  # since the last pull
+    pulled_at: int = 0
+
+    @property
+    def rank(self) -> float:
+        return self.weight / (1 + self.work)
+
+
+class Pulls:
+    def __init__(self, out: list[Command]) -> None:
+        self._out = out
+        self._runs: dict[str, _Run] = {}  # those that are on a worker
+        self._in_stages: dict[str, int] = {}  # by the run that yielded them
+        self._hungry: dict[str, _Run] = {}
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._hungry)
+
+    def watch(self, live: LiveStage, ids: list[str], sign: int) -> None:
+        options = live.stage.bundle.options
+        if options.is_generator:
+            for run_id in ids:
+                self._start(run_id, WEIGHTS[options.priority]) if sign > 0 else self._end(run_id)
+        if run_id := options.generator:
+            if in_stages := self._in_stages.pop(run_id, 0) + sign * len(ids):
+                self._in_stages[run_id] = in_stages
+            if sign > 0 and (run := self._runs.get(run_id)):
+                run.placed += len(ids)
+                run.stage_tasks = len(ids)
+                self._hungry[run_id] = run
+
+    def hungry(self, run_id: str) -> None:
+        if run := self._runs.get(run_id):
+            self._hungry[run_id] = run
+
+    def tick(self, now: int) -> None:
+        if not self._hungry:
+            return
+        next_up = heapq.nlargest(PULLS_PER_CYCLE, self._hungry.items(), lambda each: each[1].rank)
+        for run_id, run in next_up:
+            del self._hungry[run_id]
+            run.recent = run.placed + run.recent * AHEAD_MS / (
+                AHEAD_MS + max(0, now - run.pulled_at)
+            )
+            run.work, run.placed, run.pulled_at = run.work + run.placed, 0, now
+            ahead = max(LEAST_AHEAD, STAGES_AHEAD * run.stage_tasks, int(run.recent))
+            self._out.append(Allow(run_id, self._in_stages.get(run_id, 0) + min(ahead, MOST_AHEAD)))
+            self._out.append(Rank(run_id, run.rank))
+
+    def _start(self, run_id: str, weight: int) -> None:
+        """Level with the others, or it would be pulled alone until it had caught up."""
+        level = min((run.rank for run in self._runs.values()), default=weight)
+        self._runs[run_id] = self._hungry[run_id] = _Run(weight, max(0, weight / level - 1))
+
+    def _end(self, run_id: str) -> None:
+        self._runs.pop(run_id, None)
+        self._hungry.pop(run_id, None)

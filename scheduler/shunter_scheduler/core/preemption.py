@@ -1,0 +1,143 @@
+"""Evicts preemptible tasks for higher priorities that fit nowhere."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from shunter_protocol.messages import Preempt
+from shunter_protocol.shape import Shape
+from shunter_scheduler.core.cluster.ledger import Hold
+from shunter_scheduler.core.cluster.room import Cards, Room
+from shunter_scheduler.core.cluster.slots import SlotPool
+from shunter_scheduler.core.cluster.stages import LiveStage, Stages
+from shunter_scheduler.core.cluster.workers import Cluster, Worker
+from shunter_scheduler.core.commands import Command, Send
+from shunter_scheduler.core.placement.make_room import fewest_to_end, freed
+from shunter_scheduler.core.placement.placer import Placer
+from shunter_scheduler.core.queueing.order import WEIGHTS, FairOrder
+from shunter_scheduler.core.queueing.usage import Usage
+
+MOST_PLANS = 64  # under way at once
+MOST_WORKERS_COMPARED = 100
+
+
+@dataclass(slots=True)
+class _Plan:
+    shape: Shape
+    worker: str
+    cards: Cards
+    victims: list[Hold]
+    stages: list[str]
+
+
+@dataclass
+class Preemption:
+    cluster: Cluster
+    placer: Placer
+    slots: SlotPool
+    stages: Stages
+    order: FairOrder
+    usage: Usage
+    out: list[Command]
+
+    def __post_init__(self) -> None:
+        self._preemptible: dict[str, dict[str, None]] = {}  # stages, by worker
+        self._plans: list[_Plan] = []
+
+    @property
+    def is_possible(self) -> bool:
+        return bool(self._preemptible)
+
+    def watch(self, live: LiveStage, _: list[str], sign: int) -> None:
+        stage = live.stage
+        if not stage.bundle.options.preemptible:
+            return
+        own = self._preemptible.setdefault(stage.worker, {})
+        if sign > 0:
+            own[stage.id] = None
+        elif not live.open:
+            del own[stage.id]
+        if not own:
+            del self._preemptible[stage.worker]
+
+    def is_ending(self, slot_stages: Iterable[str]) -> bool:
+        return any(stage in plan.stages for plan in self._plans for stage in slot_stages)
+
+    def make_room(self, blocked: Iterable[Shape]) -> list[tuple[Shape, str, Cards]]:
+        """Returns where a shape's room comes free bit by bit, and so has to be kept for it."""
+        self._plans = [p for p in self._plans if any(s in self.stages.live for s in p.stages)]
+        to_keep = []
+        for shape in (
+            sorted(blocked, key=self.order.weight, reverse=True) if self._preemptible else ()
+        ):
+            own = [plan for plan in self._plans if plan.shape == shape]
+            for _ in range(
+                min(self._slots_wanted(shape) - len(own), MOST_PLANS - len(self._plans))
+            ):
+                if (plan := self._plan(shape)) is None:
+                    break
+                if len(plan.victims) > 1:
+                    if any(len(each.victims) > 1 for each in own):
+                        break  # only one worker can be kept for a shape
+                    to_keep.append((shape, plan.worker, plan.cards))
+                own.append(plan)
+                self._plans.append(plan)
+                self.out += (Send(plan.worker, Preempt(stage)) for stage in plan.stages)
+        return to_keep
+
+    def _slots_wanted(self, shape: Shape) -> int:
+        queues = list(islice(self.order.most_urgent(shape), MOST_PLANS))
+        options = queues[0].options
+        if options.is_limited:
+            return 1
+        per_slot = self.usage.estimate(shape.task, options.share)[1] * options.concurrency
+        return -(-sum(queue.record.length for queue in queues) // per_slot)
+
+    def _plan(self, shape: Shape) -> _Plan | None:
+        weight = self.order.weight(shape)
+        workers = filter(None, map(self.cluster.workers.get, self._preemptible))
+        able = (worker for worker in workers if self.placer.would_take(shape, worker))
+        plans = filter(None, (self._plan_on(worker, shape, weight) for worker in able))
+        return min(
+            islice(plans, MOST_WORKERS_COMPARED),
+            key=lambda plan: len(plan.victims),
+            default=None,
+        )
+
+    def _plan_on(self, worker: Worker, shape: Shape, weight: int) -> _Plan | None:
+        kept_for = [hold.shape for hold in worker.kept if hold.shape != shape]
+        if any(self.order.has(other) and self.order.weight(other) >= weight for other in kept_for):
+            return None
+        room = self._room_to_come(worker)
+        victims = fewest_to_end(room, shape.size, self._candidates(worker, weight))
+        if victims is None:
+            return None
+        cards = tuple(freed(room, victims).cards_for(shape.size)[: shape.size.card_count])
+        stages = [stage for hold in victims for stage in self.slots.slots[hold.id].stages]
+        # With no victim, an earlier plan frees enough, and this one lasts as long as that.
+        earlier = [s for plan in self._plans if plan.worker == worker.info.id for s in plan.stages]
+        return (
+            _Plan(shape, worker.info.id, cards, victims, stages or earlier)
+            if stages or earlier
+            else None
+        )
+
+    def _room_to_come(self, worker: Worker) -> Room:
+        room = worker.free
+        for plan in self._plans:
+            if plan.worker == worker.info.id:
+                ending = [hold for hold in plan.victims if worker.holds.get(hold.id) is hold]
+                room = freed(room, ending).plus(plan.shape.size, plan.cards, -1)
+        return room
+
+    def _candidates(self, worker: Worker, weight: int) -> list[Hold]:
+        """The lowest priority first, then the youngest, which has the least work to lose."""
+        ranked = []
+        own = (self.stages.live[stage].slot for stage in self._preemptible[worker.info.id])
+        for slot in dict.fromkeys(own):
+            stages = [self.stages.live[stage].stage for stage in slot.stages]
+            highest = max(WEIGHTS[stage.bundle.options.priority] for stage in stages)
+            may_end = highest < weight and all(s.bundle.options.preemptible for s in stages)
+            if may_end and not self.is_ending(slot.stages):
+                ranked.append((highest, -stages[0].assumed_at, slot.id))
+        return [worker.holds[slot_id] for *_, slot_id in sorted(ranked)]

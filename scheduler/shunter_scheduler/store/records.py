@@ -1,0 +1,62 @@
+"""Tasks and workers as the namespace in memory holds them."""
+
+from dataclasses import dataclass, field
+
+from shunter_protocol import messages as m
+from shunter_protocol.options import Options
+from shunter_protocol.shape import WorkerInfo
+
+
+@dataclass(slots=True)
+class TaskRecord:
+    name: str
+    options: Options
+    arguments: bytes
+    submitted_at: int
+    resolved: bool
+    due_at: int = 0
+    state: m.State = "waiting"
+    attempt: int = 0
+    failures: int = 0
+    losses: int = 0
+    alone: bool = False
+    avoid: str = ""
+    stage: str = ""
+    worker: str = ""
+    result: bytes = b""
+    error: str = ""
+    favour: str = ""
+    blocked: int | None = None  # 0 until its options are resolved, then 1 until it passes
+    cause: str = ""  # the task whose failure ended it
+    forward: str = ""
+    parents: list[str] = field(default_factory=list)
+    children: list[str] = field(default_factory=list)
+    endings: list[str] = field(default_factory=list)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in m.FINISHED_STATES
+
+    @property
+    def has_failed(self) -> bool:
+        return self.state in ("failed", "cancelled")
+
+    def waits_for(self, bundle: m.Bundle) -> bool:
+        return (
+            self.state == "waiting"
+            and self.submitted_at <= bundle.last_at
+            and self.attempt == bundle.attempt
+        )
+
+    def runs_in(self, stage: str) -> bool:
+        return self.state == "running" and self.stage == stage
+
+
+@dataclass(slots=True)
+class WorkerRecord:
+    info: WorkerInfo
+    renewed_at: int
+    exchange: int = 0
+    draining: bool = False
+    connected: bool = True
+    inbox: list[m.ToWorker] = field(default_factory=list)

@@ -1,0 +1,160 @@
+"""Runs a generator: takes from it as far as the scheduler allows, and stores what it yields.
+
+The user's code runs on the call's thread, and a second thread talks to Redis. So what was yielded
+is stored at once however slow the next item is, and a fast generator's calls share round trips.
+"""
+
+import asyncio
+import inspect
+import threading
+import time
+from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, closing
+from typing import Any
+
+from shunter._app import App
+from shunter._context import Context
+from shunter._generators import Generator, TaskCall, as_task_call
+from shunter._submissions import merged
+from shunter_protocol import payloads
+from shunter_workers.executor.ends import Call
+from shunter_workers.runners.patience import patiently
+
+LOOK_S = 0.25  # for a stop, while nothing else happens
+READY_FOR_S = 0.1  # how long a true `ready` holds
+NOT_READY_S = 1.0
+BATCH_CALLS = 1000
+BATCH_BYTES = 1024**2
+
+
+class GeneratorRun:
+    def __init__(
+        self, app: App, generator: Generator[..., Any], call: Call, context: Context
+    ) -> None:
+        from shunter._redis.yields import Yields
+
+        self._yields = Yields(app._backend, call.id, call.attempt)
+        self._generator = generator
+        self._call = call
+        self._context = context
+        self._changed = threading.Condition()
+        self._unsent: list[TaskCall] = []
+        self._unsent_bytes = self._credit = 0
+        self._is_parked = self._is_exhausted = self._has_stopped_yielding = self._is_over = False
+        self._ready_until = 0.0
+
+    def run(self, /, *args: Any, **kwargs: Any) -> int:
+        """Returns how many tasks it yielded, once they have all ended."""
+        checkpoint, self._is_exhausted = patiently(self._yields.resume)
+        self._context.checkpoint = checkpoint and payloads.unpack(checkpoint)
+        with ThreadPoolExecutor(1, "shunter-yields") as thread:
+            stored = thread.submit(self._store)
+            try:
+                if not self._is_exhausted:
+                    self._is_exhausted = self._pull(self._generator(*args, **kwargs))
+            finally:
+                with self._changed:
+                    self._has_stopped_yielding = True
+                    self._changed.notify_all()
+        return stored.result()
+
+    def _pull(self, items: Any) -> bool:
+        """True if the generator ran out."""
+        if isinstance(items, AsyncGenerator):
+            return asyncio.run(self._pull_async(items))
+        with closing(items):
+            while self._wait_for_credit():
+                if self._is_ready_due() and not self._note_ready(_result(self._generator._ready)):
+                    continue
+                if (item := next(items, self)) is self:
+                    return True
+                self._add(item)
+        return False
+
+    async def _pull_async(self, items: AsyncGenerator[Any, None]) -> bool:
+        async with aclosing(items):
+            while self._may_yield() or await asyncio.to_thread(self._wait_for_credit):
+                if self._is_ready_due() and (check := self._generator._ready):
+                    is_ready = await ready if inspect.isawaitable(ready := check()) else ready
+                    if not await asyncio.to_thread(self._note_ready, is_ready):
+                        continue
+                if (item := await anext(items, self)) is self:
+                    return True
+                self._add(item)
+        return False
+
+    def _must_end(self) -> bool:
+        return self._context.stopping or self._is_over
+
+    def _may_yield(self) -> bool:
+        return self._credit > 0 and self._unsent_bytes < BATCH_BYTES and not self._must_end()
+
+    def _wait_for_credit(self) -> bool:
+        with self._changed:
+            while not self._may_yield() and not self._must_end():
+                self._changed.wait(LOOK_S)
+        return not self._must_end()
+
+    def _is_ready_due(self) -> bool:
+        return self._generator._ready is not None and time.monotonic() >= self._ready_until
+
+    def _note_ready(self, is_ready: object) -> bool:
+        with self._changed:
+            if self._is_parked == bool(is_ready):
+                self._is_parked = not is_ready
+                self._changed.notify_all()
+            if is_ready:
+                self._ready_until = time.monotonic() + READY_FOR_S
+            else:
+                self._changed.wait_for(self._must_end, NOT_READY_S)
+        return bool(is_ready)
+
+    def _add(self, item: object) -> None:
+        call = as_task_call(item)
+        with self._changed:
+            self._unsent.append(call)
+            self._unsent_bytes += len(call._submission.arguments[0])
+            self._credit -= 1
+            if len(self._unsent) == 1:
+                self._changed.notify_all()
+
+    def _store(self) -> int:
+        try:
+            while (yielded := self._store_some()) is None:
+                pass
+            return yielded
+        finally:
+            with self._changed:
+                self._is_over = True
+                self._changed.notify_all()
+
+    def _store_some(self) -> int | None:
+        """One round trip, and the wait before the next. Returns the count once the run is over."""
+        with self._changed:
+            calls, self._unsent = self._unsent[:BATCH_CALLS], self._unsent[BATCH_CALLS:]
+            self._unsent_bytes = sum(len(each._submission.arguments[0]) for each in self._unsent)
+            is_last = self._has_stopped_yielding and not self._unsent
+        submissions = merged(each._yielded_by(self._call.id, self._call.options) for each in calls)
+        checkpoint = next((each._checkpoint for each in reversed(calls) if each._checkpoint), None)
+        is_exhausted = is_last and self._is_exhausted
+        batch = self._yields.batch(submissions, checkpoint, self._is_parked, is_exhausted)
+        if (standing := patiently(batch)) is None:
+            return 0  # another attempt has the run, so this result is ignored
+        self._context._has_new_checkpoint |= checkpoint is not None
+        if is_last and not (is_exhausted and standing.open and not self._context.stopping):
+            return standing.yielded
+        with self._changed:
+            self._credit = standing.credit - len(self._unsent)
+            self._changed.notify_all()
+            if self._credit > 0 and not is_last:
+                self._changed.wait_for(lambda: self._unsent or self._has_stopped_yielding, LOOK_S)
+                return None
+            if self._unsent or self._has_stopped_yielding != is_last:
+                return None
+        patiently(lambda: self._yields.wait_for_pull(LOOK_S))
+        return None
+
+
+def _result(check: Any) -> object:
+    return asyncio.run(answer) if inspect.iscoroutine(answer := check()) else answer
