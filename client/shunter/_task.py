@@ -98,5 +98,9 @@ class Task(Signature[P, R], Generic[P, R, Returned]):
         returned: Returned = self._code.call(*args, **kwargs)
         return returned
 
+    def __reduce__(self) -> str:
+        """Pickled by name, as the function would be."""
+        return str(self._code.call.__qualname__)
+
     def __repr__(self) -> str:
         return f"<task {self.name}>"

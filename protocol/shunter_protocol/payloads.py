@@ -1,8 +1,11 @@
 """Arguments and results as msgpack. Richer types travel as plain data; annotations restore them."""
 
+import base64
 import dataclasses
 import enum
 import ipaddress
+import json
+import math
 import os
 from collections import deque
 from collections.abc import Callable
@@ -50,7 +53,7 @@ def _plain(value: Any, parents: list[str] | None = None) -> Any:
         return msgpack.ExtType(_BIG_INTEGER, value.to_bytes(size, signed=True))
     if isinstance(value, enum.Enum):
         return value.value
-    if isinstance(value, set | frozenset | deque):
+    if isinstance(value, set | frozenset | deque | range):
         return list(value)
     if isinstance(value, date | time | timedelta):
         return pydantic_core.to_jsonable_python(value)
@@ -60,6 +63,8 @@ def _plain(value: Any, parents: list[str] | None = None) -> Any:
         return value.model_dump(round_trip=True, by_alias=False)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        return value.tolist()
     raise TypeError(
         f"a value of type {type(value).__qualname__} is not data: "
         "pass plain values, a dataclass or a pydantic model"
@@ -122,8 +127,25 @@ def unpack(payload: bytes, result_of: Callable[[str], object] = _named) -> Any:
 
 
 def to_json(value: object) -> bytes:
-    """Unpacked data as JSON, which has no bytes, NaN or infinity."""
+    """Unpacked data as JSON, which has no bytes, NaN or infinity, and only text for keys."""
     try:
-        return pydantic_core.to_json(value, bytes_mode="base64", inf_nan_mode="strings")
-    except ValueError as error:
+        text = json.dumps(_for_json(value), ensure_ascii=False, separators=(",", ":"))
+    except (ValueError, TypeError, RecursionError) as error:
         raise InvalidInput(f"the result can't be written as JSON: {error}") from None
+    return text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_key_for_json(key): _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_for_json, value))
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _key_for_json(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return ",".join(str(_key_for_json(part)) for part in key)
+    return _for_json(key)

@@ -154,7 +154,7 @@ def polite(folder: Path) -> str:
 def breed(folder: Path, obliging: bool = False) -> None:
     """Starts a child, and orphans that leave its session or drop its environment."""
     pids = [subprocess.Popen(["sleep", "100"]).pid]
-    for env, new_session in ((None, True), ({}, False)):
+    for env, new_session in (({}, True), (None, True), ({}, False)):
         orphan = ["/bin/sh", "-c", "/bin/sleep 100 >/dev/null 2>&1 & echo $!"]
         pids.append(int(subprocess.check_output(orphan, env=env, start_new_session=new_session)))
     Gate(folder).arrive(*pids)

@@ -61,7 +61,7 @@ def test_a_failure_comes_back_once_after_the_last_retry(ask):
 
 def test_values_that_json_lacks_have_a_stated_form(ask):
     _, reply = ask("task", "produce", "args", '["odd"]')
-    assert json.loads(reply["result"]) == {"1,2": "_w==", "nan": "NaN", "big": 10**30}
+    assert json.loads(reply["result"]) == {"1,2": "/w==", "nan": "NaN", "big": 10**30}
 
 
 @pytest.mark.parametrize(

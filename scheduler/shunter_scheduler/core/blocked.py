@@ -116,8 +116,6 @@ class Blocked:
 
     def decides_at(self, now: int) -> int:
         """When the passing of time alone could next make a tick decide something."""
-        if self._asleep and self._preemption.is_possible:
-            return self.wake_at
         waits = (self._patience_ms, self._overdue_ms)
         times = [sleep.since + wait for sleep in self._asleep.values() for wait in waits]
         times += [sleep.exchange_at for sleep in self._kept.values()]

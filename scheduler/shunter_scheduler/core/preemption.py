@@ -44,10 +44,6 @@ class Preemption:
         self._preemptible: dict[str, dict[str, None]] = {}  # stages, by worker
         self._plans: list[_Plan] = []
 
-    @property
-    def is_possible(self) -> bool:
-        return bool(self._preemptible)
-
     def watch(self, live: LiveStage, _: list[str], sign: int) -> None:
         stage = live.stage
         if not stage.bundle.options.preemptible:

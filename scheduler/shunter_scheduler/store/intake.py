@@ -44,6 +44,8 @@ def read_plain(entry: str, fields: list[bytes], limit: int) -> Plain:
         return Plain(entry, fields, _submission(entry, _as_text(fields, limit), limit))
     except InvalidInput as error:
         return Plain(entry, fields, cause=str(error))
+    except Exception as error:  # or this entry would stop every leader in turn
+        return Plain(entry, fields, cause=f"it can't be read: {shown(error)}")
 
 
 def _as_text(fields: list[bytes], limit: int) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import signal
 import sys
 import threading
 
@@ -16,12 +15,14 @@ from shunter_protocol import codec
 from shunter_protocol.errors import ShunterError
 from shunter_protocol.names import COMMAND_TASK
 from shunter_workers.executor.channels import BROKEN, IDLE, NUMBER, READY, Channels, Launch
-from shunter_workers.executor.ends import Uplink, started_calls
+from shunter_workers.executor.ends import Uplink, end_with_supervisor, started_calls
+from shunter_workers.reaping import brand_this_process
 from shunter_workers.runners.call import CallRunner
 from shunter_workers.runners.command import run_command
 
 
 def main(launch: Launch) -> None:
+    brand_this_process()
     channels = Channels(*launch["channels"])
     for descriptor in channels:
         os.set_inheritable(descriptor, False)
@@ -56,7 +57,7 @@ def main(launch: Launch) -> None:
 def _obey(stops: int, runner: CallRunner) -> None:
     while data := os.read(stops, NUMBER.size):
         runner.stop(*NUMBER.unpack(data))
-    os.killpg(0, signal.SIGKILL)
+    end_with_supervisor()
 
 
 if __name__ == "__main__":

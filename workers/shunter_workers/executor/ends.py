@@ -2,10 +2,11 @@
 
 import os
 import select
+import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import msgpack
 
@@ -38,6 +39,8 @@ class Uplink:
                     sent = os.write(self._frames, unsent)
                 except BlockingIOError:
                     sent = 0
+                except BrokenPipeError:
+                    end_with_supervisor()
                 if sent == len(unsent):
                     return
                 unsent = memoryview(unsent)[sent:]
@@ -47,7 +50,15 @@ class Uplink:
                 writable.poll()
 
     def ring(self) -> None:
-        os.write(self._bell, b".")
+        try:
+            os.write(self._bell, b".")
+        except BrokenPipeError:
+            end_with_supervisor()
+
+
+def end_with_supervisor() -> NoReturn:
+    os.killpg(0, signal.SIGKILL)
+    raise SystemExit
 
 
 def started_calls(channels: Channels, before_waiting: Callable[[], None]) -> Iterator[Call]:
