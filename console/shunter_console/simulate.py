@@ -127,11 +127,19 @@ def _say_figures(figures: dict[str, Any], no_wait: bool) -> None:
         f"{counts['started'] - counts['finished']:,} still running, "
         f"{counts['never_started']:,} {unplaced}"
     )
+    if figures["evictions"]:
+        say(f"evictions  {figures['evictions']:,}")
     say(f"simulated  {about_seconds(seconds)}\n")
     _say_utilisation(figures["utilisation"])
     if not no_wait:
         _say_waits(figures["waits"])
     _say_unplaced(figures["never_started"], unplaced)
+    if held := figures["held_by_parents"]:
+        say(f"\n{len(held):,} {unplaced}: a task in `after` never finished ({_some(held)})")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join([*names[:MOST_NAMES_SHOWN], *["..."] * (len(names) > MOST_NAMES_SHOWN)])
 
 
 def _say_utilisation(utilisation: dict[str, dict[str, Any]]) -> None:
@@ -163,9 +171,7 @@ def _say_unplaced(shapes: list[dict[str, Any]], verb: str) -> None:
     # What no worker could ever hold is probably a mistake, however few tasks it concerns.
     shapes = sorted(shapes, key=lambda shape: shape["could_ever_fit"])
     for shape in shapes[:MOST_SHAPES_SHOWN]:
-        names = ", ".join(shape["tasks"][:MOST_NAMES_SHOWN])
-        more = ", ..." if shape["count"] > MOST_NAMES_SHOWN else ""
-        say(f"\n{shape['count']:,} {verb}: {shape['asks']} ({names}{more})")
+        say(f"\n{shape['count']:,} {verb}: {shape['asks']} ({_some(shape['tasks'])})")
         say("\n".join(f"  {line}" for line in shape["why"]))
     if rest := shapes[MOST_SHAPES_SHOWN:]:
         say(f"\nand {sum(shape['count'] for shape in rest):,} more: --json has them all")

@@ -85,6 +85,10 @@ def test_files_as_spreadsheets_save_them_read_the_same(write, text):
         ("name,backup\na,true", "row 2, column backup: backup can't be simulated yet"),
         ("name,cpu\na,1\nb,2\nTotal,3", 'row 4, column name: "Total" looks like a row of sums'),
         ("name,cpu\na,1\nb;2", 'row 3, column 1: "b;2" is the row.s only cell'),
+        ("name,after\na,\nb,a c", 'row 3, column after: no task is called "c"'),
+        ("name,after\nx,\na,x b\nb,a", 'row 3, column after: "a after b after a" is a cycle'),
+        ("name,after\na,a", 'row 2, column after: "a after a" is a cycle'),
+        ("name,preemptible\na,maybe", "row 2, column preemptible: .*true or false"),
         ("a,1,4Gi\n", " has no header"),
         ("name,cpu\n", " has no tasks"),
         ("name\né".encode("cp1252"), " is not UTF-8 text"),
@@ -110,9 +114,12 @@ def test_a_wrong_worker_file_names_the_place_and_the_cause(write, text, message)
         files.read_workers(write("workers.csv", text))
 
 
-def test_no_wait_refuses_rows_whose_times_contradict_their_order(write):
-    with pytest.raises(InvalidInput, match=r"row 3, column submit_at: .*sort the rows"):
-        files.read_tasks(write("t.csv", "name,submit_at\na,5\nb,4"), no_wait=True)
+@pytest.mark.parametrize(
+    "text", ["name,submit_at\na,5\nb,4", "name,after\na,\nb,a", "name,preemptible\na,false\nb,true"]
+)
+def test_no_wait_refuses_rows_that_would_wait_or_come_out_of_order(write, text):
+    with pytest.raises(InvalidInput, match=r"row 3, column .*--no-wait"):
+        files.read_tasks(write("t.csv", text), no_wait=True)
 
 
 @pytest.mark.parametrize("text", ["plain", "=1+1", "+a", "-a", "@a", "'=a", "'a", 'a,"b"', "é;x=y"])

@@ -9,7 +9,7 @@ DAY_MS = 86_400_000
 
 
 def starts(outcome):
-    return {task.name: task.runs[-1].start_at for task in outcome.tasks if task.runs}
+    return {task.name: task.placed.start_at for task in outcome.tasks if task.placed}
 
 
 def rows(header, lines):
@@ -112,7 +112,7 @@ def test_unmeasured_tasks_travel_alone(simulation):
 
 def test_short_tasks_of_one_shape_share_stages(simulation):
     batches = simulation("name\na", rows("name,duration", (f"t{n},0" for n in range(2000))))
-    assert all(task.has_finished for task in batches.run().tasks)
+    assert all(task.finished_at == 0 for task in batches.run().tasks)
     assert batches.leader.cycles < 100
 
 
@@ -160,3 +160,50 @@ def test_cards_resources_and_dedicated_workers_are_honoured(simulation):
     assert outcome.tasks[0].runs[0].cards == (1,)
     used = summarise(outcome)["utilisation"]
     assert (used["gpu_memory"]["mean_percent"], used["licence"]["mean_percent"]) == (25, 100)
+
+
+def test_a_task_starts_after_its_parents_whatever_the_order_of_rows(simulation):
+    tasks = """\
+        name,submit_at,duration,after
+        join,0,1s,left right
+        left,0,10s,root
+        right,0,20s,root
+        root,5s,1s,
+        late,1m,1s,root
+    """
+    outcome = simulation("name,cpu\na,4", tasks).run()
+    expected = {"root": 5000, "left": 6000, "right": 6000, "join": 26_000, "late": 60_000}
+    assert starts(outcome) == expected
+    assert summarise(outcome)["waits"]["all"]["max_s"] == 0
+
+
+def test_tasks_behind_a_parent_that_never_finishes_are_not_blamed_on_room(simulation):
+    tasks = "name,cpu,after\nendless,1,\nlarge,9,\nchild,1,endless\ngrandchild,1,child large"
+    figures = summarise(simulation("name,cpu\na,4", tasks).run())
+    assert [shape["tasks"] for shape in figures["never_started"]] == [["large"]]
+    assert figures["held_by_parents"] == ["child", "grandchild"]
+
+
+def test_an_evicted_task_starts_again_from_the_beginning(simulation):
+    tasks = """\
+        name,priority,preemptible,submit_at,duration
+        filler,low,TRUE,0,30d
+        urgent,high,,1h,1m
+        patient,low,,2h,1s
+    """
+    month = simulation("name\na", tasks)
+    outcome = month.run()
+    filler, urgent, _ = outcome.tasks
+    assert 3_600_000 <= filler.runs[0].end_at == urgent.placed.start_at < 3_601_000
+    assert filler.finished_at == urgent.finished_at + 30 * DAY_MS
+    figures = summarise(outcome)
+    assert (figures["evictions"], figures["tasks"]["finished"]) == (1, 3)
+    assert figures["waits"]["by_priority"]["low"]["median_s"] == 60
+    assert month.leader.cycles < 200
+
+
+def test_a_task_that_is_evicted_for_good_counts_as_unplaced(simulation):
+    tasks = "name,priority,preemptible,submit_at\nfiller,low,true,0\nurgent,high,,1m"
+    figures = summarise(simulation("name\na", tasks).run())
+    assert (figures["tasks"]["started"], figures["tasks"]["finished"]) == (1, 0)
+    assert [shape["tasks"] for shape in figures["never_started"]] == [["filler"]]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TextIO
 
@@ -16,9 +17,9 @@ from shunter_scheduler.simulation.sheet import Row, read_rows, write_rows
 MOST_CARDS = 1024
 WORKER_COLUMNS = ("name", "cpu", "memory", "gpu", "labels", "gpu_memory", "resources", "dedicated")
 _AMOUNTS = ("cpu", "memory", "gpu", "gpu_memory")
-_CHOICES = ("resources", "require", "prefer", "spread", "priority", "group")
-_NOT_SIMULATED = ("near", "within", "backup", "after")
-TASK_COLUMNS = ("name", *_AMOUNTS, *_CHOICES, "submit_at", "duration", *_NOT_SIMULATED)
+_CHOICES = ("resources", "require", "prefer", "spread", "priority", "group", "preemptible")
+_NOT_SIMULATED = ("near", "within", "backup")
+TASK_COLUMNS = ("name", *_AMOUNTS, *_CHOICES, "submit_at", "duration", "after", *_NOT_SIMULATED)
 _CLOCK = re.compile(r"([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
 # Probably pairs with something other than spaces between them.
 _RUN_TOGETHER = re.compile(r"[,;](.*=|$)")
@@ -30,6 +31,7 @@ def read_workers(path: Path) -> list[WorkerInfo]:
 
 def read_tasks(path: Path, *, no_wait: bool = False) -> list[Task]:
     tasks: list[Task] = []
+    children: dict[Task, Row] = {}
     known: dict[tuple[str | None, ...], Options] = {}
     for name, row in _named_rows(path, TASK_COLUMNS, "tasks"):
         for column in _NOT_SIMULATED:
@@ -44,6 +46,15 @@ def read_tasks(path: Path, *, no_wait: bool = False) -> list[Task]:
             raise row.fault("submit_at", f"{cause}: sort the rows by submit_at")
         duration_ms = row.amount("duration", _duration_ms, None)
         tasks.append(Task(name, known[cells], submit_at, duration_ms))
+        if row.cells.get("after"):
+            children[tasks[-1]] = row
+        for column, is_used in (
+            ("after", tasks[-1] in children),
+            ("preemptible", known[cells].preemptible),
+        ):
+            if no_wait and is_used:
+                raise row.fault(column, "it makes a task wait: leave it empty, or drop --no-wait")
+    _link(tasks, children)
     return tasks
 
 
@@ -69,6 +80,27 @@ def _named_rows(path: Path, columns: Sequence[str], what: str) -> Iterator[tuple
         raise InvalidInput(f"{path} has no {what}: add a row below the header")
     if len(rows_by_name) > 1 and name.casefold() in ("total", "totals"):
         raise row.fault("name", f"{shown(name)} looks like a row of sums: delete it, or rename it")
+
+
+def _link(tasks: list[Task], children: dict[Task, Row]) -> None:
+    by_name = {task.name: task for task in tasks}
+    for child, row in children.items():
+        for name in dict.fromkeys(row.cells["after"].split()):
+            if name not in by_name:
+                fix = "write the names of other rows, with spaces between them"
+                raise row.fault("after", f"no task is called {shown(name)}: {fix}")
+            child.parents.append(by_name[name])
+    try:
+        ordered = list(TopologicalSorter({task: task.parents for task in children}).static_order())
+    except CycleError as error:
+        cycle: list[Task] = error.args[1][::-1]
+        names = shown(" after ".join(task.name for task in cycle))
+        raise children[cycle[0]].fault("after", f"{names} is a cycle: remove one link") from None
+    for task in ordered:
+        for parent in task.parents:
+            # A task can only refer to one that has been submitted, and could start no sooner.
+            task.submit_at = max(task.submit_at, parent.submit_at)
+            task.depth = max(task.depth, parent.depth + 1)
 
 
 def _worker(name: str, row: Row) -> WorkerInfo:
@@ -169,9 +201,8 @@ def _worker_cells(info: WorkerInfo) -> list[str]:
 
 
 def _placement_cells(task: Task) -> list[str]:
-    if not task.runs:
+    if (run := task.placed) is None:
         return [task.name, "", "", "", "", ""]
-    run = task.runs[-1]
     cards = " ".join(map(str, run.cards))
     end = "" if run.end_at is None else units.format_milli(run.end_at)
     return [task.name, run.worker, cards, "", units.format_milli(run.start_at), end]

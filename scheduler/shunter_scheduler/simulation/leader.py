@@ -43,18 +43,18 @@ class Leader:
                 consumed[name] = next(reversed(entries))
         if self._ticked_at is not None and (events or blocked.wake_at <= data.now):
             blocked.wake_at, self._ticked_at = self._tick_from(data.now), None
-        ticks = blocked.wake_at <= data.now
+        ticks, generation = blocked.wake_at <= data.now, self.core.cluster.generation
         writes, reads = split(self.core.step(events, data.now))
         self._store.commit(writes, consumed)
         self._replies = [self._store.read(read) for read in reads]
         self.cycles += 1
-        if ticks and not events:
+        if ticks and not events and generation == self.core.cluster.generation:
             self._skip_ticks()
         sent = (each.stage if isinstance(each, Assume) else each for each in writes)
         return [each.worker for each in sent if isinstance(each, Stage | Send)]
 
     def _skip_ticks(self) -> None:
-        """That tick saw all that has happened. Until there is news, others would repeat it."""
+        """That tick saw everything and changed nothing. Until there is news, others would repeat it."""
         blocked = self.core.blocked
         if blocked.wake_at != NEVER:
             self._ticked_at = self._data.now

@@ -15,6 +15,7 @@ class Run:
     cards: tuple[int, ...]
     start_at: int
     end_at: int | None = None
+    is_evicted: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -23,16 +24,29 @@ class Task:
     options: Options
     submit_at: int = 0
     duration_ms: int | None = None  # None never ends
+    parents: list["Task"] = field(default_factory=list, repr=False)
+    depth: int = 0  # more than that of any parent
     runs: list[Run] = field(default_factory=list)
 
     @property
-    def has_finished(self) -> bool:
-        return bool(self.runs) and self.runs[-1].end_at is not None
+    def placed(self) -> Run | None:
+        """The run that it was left to finish."""
+        return self.runs[-1] if self.runs and not self.runs[-1].is_evicted else None
+
+    @property
+    def finished_at(self) -> int | None:
+        return run.end_at if (run := self.placed) else None
+
+    @property
+    def ready_at(self) -> int | None:
+        """When it began to wait for room. None if a parent did not finish."""
+        ends = [at for parent in self.parents if (at := parent.finished_at) is not None]
+        return max([self.submit_at, *ends]) if len(ends) == len(self.parents) else None
 
 
 @dataclass(slots=True)
 class Unplaced:
-    """Tasks of one shape that never started."""
+    """Tasks of one shape that were ready, and found no room."""
 
     explanation: Explanation
     tasks: list[Task] = field(default_factory=list)

@@ -41,7 +41,7 @@ class Simulation:
         self._data = data = Namespace(now=EPOCH)
         self.leader = Leader(data, settings)
         self._workers = ModelWorkers(data, {task.name: task for task in tasks}, overrun_ms)
-        self._to_come = deque(sorted(tasks, key=lambda task: task.submit_at))
+        self._to_come = deque(sorted(tasks, key=lambda task: (task.submit_at, task.depth)))
         self._last_arrival_at = EPOCH + self._to_come[-1].submit_at
         self._unplaced: dict[Shape, Unplaced] = {}
         self._dropped = 0
@@ -89,11 +89,11 @@ class Simulation:
         while self._next_arrival_at <= self._data.now:
             due.append(self._to_come.popleft())
         for options, alike in groupby(due, lambda task: task.options):
-            self._submit(options, [task.name for task in alike])
+            self._submit(options, list(alike))
 
     def _arrive_alone(self) -> None:
         task = self._to_come.popleft()
-        self._submit(task.options, [task.name])
+        self._submit(task.options, [task])
         while not task.runs and self.leader.has_work:
             self._cycle()
         if not task.runs:
@@ -103,9 +103,10 @@ class Simulation:
             while self.leader.has_work:
                 self._cycle()
 
-    def _submit(self, options: Options, names: list[str]) -> None:
-        task = self._shapes[options].task
-        self._data.submit(Submission(task, options, names, [b""] * len(names)))
+    def _submit(self, options: Options, tasks: list[Task]) -> None:
+        ids, name = [task.name for task in tasks], self._shapes[options].task
+        parents = {t.name: [parent.name for parent in t.parents] for t in tasks if t.parents}
+        self._data.submit(Submission(name, options, ids, [b""] * len(ids), parents=parents))
 
     def _note_unplaced(self, task: Task) -> None:
         shape = self._shapes[task.options]
@@ -115,7 +116,7 @@ class Simulation:
 
     def _outcome(self) -> Outcome:
         for task in self._tasks:
-            if not task.runs and not self._no_wait:
+            if not (self._no_wait or task.placed or task.ready_at is None):
                 self._note_unplaced(task)
         unplaced = sorted(self._unplaced.values(), key=lambda each: -len(each.tasks))
         return Outcome(self._infos, self._tasks, unplaced, self._active_at - EPOCH)

@@ -12,15 +12,16 @@ from shunter_scheduler.simulation.model import Outcome, Task, Unplaced
 
 def summarise(outcome: Outcome) -> dict[str, Any]:
     tasks = outcome.tasks
-    started = sum(bool(task.runs) for task in tasks)
+    started = sum(bool(task.placed) for task in tasks)
     return {
         "workers": len(outcome.workers),
         "tasks": {
             "total": len(tasks),
             "started": started,
-            "finished": sum(task.has_finished for task in tasks),
+            "finished": sum(task.finished_at is not None for task in tasks),
             "never_started": len(tasks) - started,
         },
+        "evictions": sum(run.is_evicted for task in tasks for run in task.runs),
         "simulated_s": outcome.end_at / 1000,
         "utilisation": {
             resource: _utilisation(outcome, resource, total)
@@ -32,6 +33,7 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
             "by_group": {name: _waits(some) for name, some in by_group(tasks).items()},
         },
         "never_started": [_unplaced(each) for each in outcome.unplaced],
+        "held_by_parents": [task.name for task in tasks if task.ready_at is None],
     }
 
 

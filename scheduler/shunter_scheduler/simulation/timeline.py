@@ -71,12 +71,18 @@ def in_use(outcome: Outcome, resource: str) -> Steps:
 
 
 def waiting(tasks: list[Task], end_at: int) -> Steps:
-    """Tasks that have arrived, and have yet to start for the first time."""
-    changes = [(task.submit_at, 1) for task in tasks]
-    changes += [(task.runs[0].start_at, -1) for task in tasks if task.runs]
+    """Tasks that are ready to run, but don't."""
+    changes = [(at, 1) for task in tasks if (at := task.ready_at) is not None]
+    changes += [(run.start_at, -1) for task in tasks for run in task.runs]
+    changes += [(run.end_at or 0, 1) for task in tasks for run in task.runs if run.is_evicted]
     return Steps.of(changes, end_at)
 
 
 def waits_ms(tasks: list[Task]) -> list[int]:
     """Of those that started, shortest first."""
-    return sorted(task.runs[0].start_at - task.submit_at for task in tasks if task.runs)
+    waits = []
+    for task in tasks:
+        if (placed := task.placed) and (ready_at := task.ready_at) is not None:
+            undone_ms = sum((run.end_at or 0) - run.start_at for run in task.runs[:-1])
+            waits.append(placed.start_at - ready_at - undone_ms)
+    return sorted(waits)

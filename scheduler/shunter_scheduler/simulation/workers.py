@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from dataclasses import dataclass
 
-from shunter_protocol.messages import Assign, Reported, Stage
+from shunter_protocol.messages import Assign, Failure, Preempt, Reported, Stage
 from shunter_protocol.requests import Answer, Claim, Exchange, Report
 from shunter_protocol.timers import Timers
 from shunter_scheduler.simulation.model import Run, Task
@@ -30,6 +30,7 @@ class ModelWorkers:
         self._tasks = tasks
         self._overrun_ms = overrun_ms
         self._exchanges = itertools.count(1)
+        self._jobs: dict[str, _Job] = {}
         self._ends: Timers[_Job] = Timers()
         self._overruns: Timers[_Job] = Timers()
 
@@ -42,6 +43,8 @@ class ModelWorkers:
         for message in inbox:
             if isinstance(message, Assign):
                 self._claim(message.stage)
+            elif isinstance(message, Preempt) and message.stage in self._jobs:
+                self._evict(self._jobs[message.stage])
         inbox.clear()
 
     def tick(self) -> None:
@@ -55,7 +58,7 @@ class ModelWorkers:
         answer = self._exchange(stage.worker, [Claim(stage.id, stage.bundle, stage.why)], [])
         # It is claimed in the instant that it was assumed, so neither it nor a task is stale.
         assert (grant := answer.grants[stage.id]) and None not in grant.arguments
-        job = _Job(stage, deque(self._tasks[name] for name in stage.bundle.ids))
+        job = self._jobs[stage.id] = _Job(stage, deque(self._tasks[i] for i in stage.bundle.ids))
         if len(job.unstarted) > 1:
             self._overruns.set(job, self._data.now + self._overrun_ms)
         self._start_next(job)
@@ -71,17 +74,32 @@ class ModelWorkers:
             self._overruns.clear(job)
 
     def _finish(self, job: _Job) -> None:
-        task, self.active_at = job.running, self._data.now
-        assert task is not None
-        run = task.runs[-1]
-        run.end_at = self._data.now - EPOCH
-        busy_us = 1000 * (run.end_at - run.start_at)
+        task, busy_us = self._end_run(job)
         event = Reported(job.stage.id, [task.name], busy_us=busy_us, closed=not job.unstarted)
         self._report(job, event)
         if job.unstarted:
             self._start_next(job)
 
+    def _evict(self, job: _Job) -> None:
+        task, _ = self._end_run(job)
+        task.runs[-1].is_evicted = True
+        self._ends.clear(job)
+        self._overruns.clear(job)
+        failure = Failure(task.name, "interrupted", "Interrupted", "it was preempted")
+        returned = [each.name for each in job.unstarted]
+        self._report(job, Reported(job.stage.id, [], [failure], returned, closed=True))
+
+    def _end_run(self, job: _Job) -> tuple[Task, int]:
+        """Gives the task, and how long it ran in µs."""
+        task, self.active_at = job.running, self._data.now
+        assert task is not None
+        run = task.runs[-1]
+        run.end_at = self._data.now - EPOCH
+        return task, 1000 * (run.end_at - run.start_at)
+
     def _report(self, job: _Job, event: Reported) -> None:
+        if event.closed:
+            del self._jobs[job.stage.id]
         report = Report(event, job.stage.bundle, [b""] * len(event.succeeded))
         self._exchange(job.stage.worker, [], [report])
 
