@@ -54,10 +54,10 @@ def test_skipping_ticks_changes_no_placement(simulation, monkeypatch, seed):
     rng = random.Random(seed)
     workers = rows("name,cpu", (f"w{n},{cpu}" for n, cpu in enumerate([4, 4, 8, 8])))
     tasks = rows(
-        "name,cpu,priority,submit_at,duration",
+        "name,cpu,priority,submit_at,duration,preemptible",
         (
             f"t{n},{rng.choice([1, 1, 1, 2, 4, 8])},{rng.choice(['high', 'medium', 'low'])},"
-            f"{rng.randrange(60_000)}ms,{rng.randrange(20_000)}ms"
+            f"{rng.randrange(60_000)}ms,{rng.randrange(20_000)}ms,{rng.random() < seed % 2 / 2}"
             for n in range(100)
         ),
     )

@@ -54,7 +54,7 @@ class Leader:
         return [each.worker for each in sent if isinstance(each, Stage | Send)]
 
     def _skip_ticks(self) -> None:
-        """That tick saw everything and changed nothing. Until there is news, others would repeat it."""
+        """That tick saw everything and changed nothing, and so would others until there is news."""
         blocked = self.core.blocked
         if blocked.wake_at != NEVER:
             self._ticked_at = self._data.now
