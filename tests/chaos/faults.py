@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 import psutil
 
 from shunter._inspect import cluster
+from tests.chaos.audit import comes_true
 from tests.support.signals import frozen
 
 FREEZE_S = (0.3, 5.0)  # on both sides of the leases
@@ -55,6 +56,7 @@ def freeze_supervisor(rig, random):
     """Its executors go on, and so have stale results for it to report."""
     if seat := _a_worker(rig, random):
         _freeze(rig, random, rig.family(seat)[:1])
+        seat.proxy.cut()  # so that it is found dead before the next change of leader
     return seat and seat.name
 
 
@@ -78,8 +80,11 @@ def kill_leader(rig, _):
 
 
 def freeze_leader(rig, random):
+    """No other fault comes between, so it thaws beside its successor with its view intact."""
     if seat := rig.leader():
-        _freeze(rig, random, rig.family(seat))
+        with frozen(*rig.family(seat)):
+            comes_true(lambda: rig.tend() or rig.leader() not in (seat, None), FREEZE_S[1])
+            rig.tend(random.uniform(0.1, 0.5))
     return seat and seat.name
 
 

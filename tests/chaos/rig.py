@@ -122,7 +122,8 @@ class Rig:
 
 
 def _ended_rightly(process):
-    """It was killed, or it could not reach Redis at its start and said only that."""
+    """It was killed, or a fault met it before it was ready and it said only that."""
     log = process.log_text()
-    gave_up = "can't reach Redis" in log and len(log.splitlines()) == 1
+    causes = ("can't reach Redis", "SIGKILL while the worker was starting")
+    gave_up = len(log.splitlines()) == 1 and any(cause in log for cause in causes)
     return process.poll() == -signal.SIGKILL or gave_up

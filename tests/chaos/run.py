@@ -13,7 +13,7 @@ from tests.chaos.rig import Rig
 from tests.chaos.workloads import app
 from tests.support.waiting import until
 
-STEP_S = 0.8
+STEP_S = 0.7
 
 
 @dataclass

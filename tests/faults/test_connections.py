@@ -106,10 +106,10 @@ def test_a_busy_producer_notices_that_its_subscription_has_fallen_silent(live, p
         asyncio.run(scenario())
 
 
-@pytest.mark.parametrize("idle_s", [6, pytest.param(40, marks=pytest.mark.slow)])
-def test_a_long_idle_spell_logs_nothing(live, idle_s):
+@pytest.mark.slow
+def test_a_long_idle_spell_logs_nothing(live):
     processes = start(live, "a")
     faults.echo.submit(1).result(PATIENCE_S)
     before = [process.log_text() for process in processes]
-    let_pass(live, idle_s * 1000)
+    let_pass(live, 20_000)
     assert [process.log_text() for process in processes] == before

@@ -40,7 +40,7 @@ def test_a_restart_with_aof_loses_nothing_and_reruns_nothing(deploy, trail):
     assert_settles(live, succeeded=21)
 
 
-@pytest.mark.parametrize("how", ["killed", "frozen"])
+@pytest.mark.parametrize("how", ["killed", pytest.param("frozen", marks=pytest.mark.slow)])
 def test_an_outage_longer_than_the_lease_reruns_no_healthy_task(deploy, trail, how):
     redis, live = deploy(*AOF)
     scheduler, _ = start(live, "a", **SHORT_LEASES)

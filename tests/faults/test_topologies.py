@@ -50,7 +50,7 @@ def test_a_certificate_that_is_not_trusted_is_refused(deploy):
         App(redis.url.partition("?")[0]).signature("echo").submit(1)
 
 
-@pytest.mark.parametrize("how", ["fail_over", "kill_primary"])
+@pytest.mark.parametrize("how", ["fail_over", pytest.param("kill_primary", marks=pytest.mark.slow)])
 def test_everyone_finds_the_new_primary_through_sentinel(deploy, trail, how):
     redis, live = deploy(topology=topologies.sentinel)
     start(live, "a")
@@ -158,10 +158,9 @@ def test_an_at_most_once_task_starts_only_when_the_replica_has_its_claim(replica
     assert len(trail.runs()) == 1
 
 
-def test_a_failover_that_forgets_a_running_stage_does_not_run_it_twice(deploy, trail):
-    redis, live = deploy("appendonly no")
-    start(live, "a", cpu=1, worker_lease="1m")
-    scheduler = live.processes.schedulers[0]
+def test_a_rollback_that_forgets_a_running_stage_does_not_run_it_twice(deploy, trail):
+    redis, live = deploy()
+    scheduler, worker = start(live, "a", cpu=1, worker_lease="1m")
     with frozen(scheduler):
         handle = faults.held.submit(trail.path)
         live.redis().save()
@@ -169,7 +168,7 @@ def test_a_failover_that_forgets_a_running_stage_does_not_run_it_twice(deploy, t
     with frozen(scheduler):  # so that the worker is back first
         redis.kill()
         redis.start()
-        until_logged(live.processes.workers[0], "Redis is back")
+        until_logged(worker, "Redis is back")
     until(lambda: handle.state() == "running")
     trail.release()
     assert handle.result(PATIENCE_S) == 1

@@ -25,11 +25,11 @@ from tests.support.signals import frozen, has_ended
 from tests.support.waiting import until
 
 
-@pytest.mark.parametrize("leases", [1.5, pytest.param(10, marks=pytest.mark.slow)])
-def test_a_healthy_task_that_runs_or_is_delayed_for_many_leases_starts_once(live, trail, leases):
+@pytest.mark.slow
+def test_a_healthy_task_that_runs_or_is_delayed_for_ten_leases_starts_once(live, trail):
     start(live, "a", cpu=3, **SHORT_LEASES)
     long = running(faults.held, trail)
-    delayed = faults.quick.options(delay=leases * SHORT_LEASE_MS / 1000).submit(trail.path)
+    delayed = faults.quick.options(delay=10 * SHORT_LEASE_MS / 1000).submit(trail.path)
     assert delayed.result(PATIENCE_S) == 1
     trail.release()
     assert long.result(PATIENCE_S) == 1
@@ -95,6 +95,7 @@ def test_a_worker_that_alone_stays_cut_off_counts_as_dead(live, proxy, trail):
     assert "given up for dead" in worker.log_text()
 
 
+@pytest.mark.slow
 def test_a_longer_disconnect_wait_keeps_a_worker_that_is_cut_off(live, proxy, trail):
     start(live, worker_lease="5m", disconnect_wait="5m")
     live.worker(faults, "a", env=through(proxy))

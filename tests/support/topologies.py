@@ -19,6 +19,7 @@ from tests.support.waiting import until
 
 SERVICE = "main"
 DOWN_AFTER_MS = 1000
+ACL_RULES = "~shunter:* &shunter:* +@all -@admin -@dangerous"
 SYNC_AT_ONCE = "repl-diskless-sync-delay 0"
 
 
@@ -74,7 +75,7 @@ def acl_user(folder, settings=()):
     secret, admin_secret = _awkward_password(), _awkward_password()
     users = [
         f"user default on >{admin_secret} ~* &* +@all",
-        f"user shunter on >{secret} ~shunter:* &shunter:* +@all -@admin -@dangerous",
+        f"user shunter on >{secret} {ACL_RULES}",
     ]
     with _running(Server(folder, settings=[*users, *settings])) as (server,):
         url = f"redis://shunter:{quote(secret, safe='')}@{HOST}:{server.port}/0"

@@ -97,7 +97,8 @@ class Worker:
     def _tell(self, event: events.Event) -> None:
         if isinstance(event, events.Exited):
             if self._executors.catalog is None:
-                raise ShunterError(self._executors.import_error or f"an executor {event.cause}")
+                crash = f"an executor {event.cause} while the worker was starting"
+                raise ShunterError(self._executors.import_error or crash)
             if not self._supervisor.pool.executors[event.executor].is_killed:
                 log.warning("an executor %s", event.cause)
         elif isinstance(event, Drain):
