@@ -96,11 +96,11 @@ def test_after_an_empty_restart_the_loss_is_reported_and_new_work_runs(deploy, t
     assert_settles(live, succeeded=1)
 
 
-@pytest.mark.parametrize("tasks", [10_000, pytest.param(100_000, marks=pytest.mark.slow)])
-def test_finished_tasks_level_off_and_trimming_drops_no_unfinished_work(deploy, tasks):
+@pytest.mark.slow
+def test_finished_tasks_level_off_and_trimming_drops_no_unfinished_work(deploy):
     _, live = deploy()
-    unread = faults.echo.options(require={"worker": "later"}).map(range(tasks // 5))
-    faults.echo.map(range(tasks))
+    unread = faults.echo.options(require={"worker": "later"}).map(range(20_000))
+    faults.echo.map(range(100_000))
     start(live, "a", max_finished=100, min_keep="2s")
     redis = live.redis()
     until(lambda: live.status()["tasks"]["waiting"] == len(unread), PATIENCE_S)

@@ -56,6 +56,7 @@ def test_a_thawed_worker_changes_no_outcome_and_ends_its_stale_attempts(live, tr
     assert_settles(live, succeeded=3)
 
 
+@pytest.mark.slow
 def test_a_task_that_ends_as_it_is_declared_lost_has_one_outcome_and_one_next_attempt(live, trail):
     _, *workers = start(live, "early", "on-time", "late", **SHORT_LEASES)
     handles = [
@@ -152,6 +153,7 @@ def skewed(folder, seconds):
     return {"PYTHONPATH": os.pathsep.join([str(folder), *filter(None, [os.getenv("PYTHONPATH")])])}
 
 
+@pytest.mark.slow
 def test_clocks_that_are_five_minutes_off_cause_no_death_and_no_delay(live, trail, tmp_path):
     skews = {"fast": 300, "slow": -300}
     scheduler, *_ = start(live, env=skewed(tmp_path, -301), **SHORT_LEASES)
