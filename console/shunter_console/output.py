@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
@@ -22,7 +21,6 @@ def say(text: str = "") -> None:
 
 
 def say_json(value: object) -> None:
-    sys.set_int_max_str_digits(0)  # a result may be an integer of any size
     print(json.dumps(json.loads(payloads.to_json(value)), indent=2))
 
 

@@ -120,7 +120,6 @@ def produce(kind: str):
         "too deep": lambda: nested,
         "odd": lambda: {(1, 2): b"\xff", "nan": float("nan"), "big": 10**30},
         "file name": lambda: os.fsdecode(b"caf\xe9"),
-        "vast integer": lambda: 10**5000,
     }[kind]()
 
 

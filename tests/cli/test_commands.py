@@ -97,7 +97,7 @@ def test_hostile_text_stays_text(cluster, report):
     assert report("tasks", "show", handle.id)["error"] == HOSTILE
 
 
-@pytest.mark.parametrize("kind", ["odd", "vast integer"])
+@pytest.mark.parametrize("kind", ["odd", "file name"])
 def test_a_result_that_is_not_plain_json_can_be_shown(cluster, kind):
     handle = produce.submit(kind)
     handle.result(WAIT)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy
 import pytest
 
 import shunter
@@ -31,6 +32,15 @@ def test_a_task_is_still_a_plain_function_with_an_inert_context():
     context().progress(0.5, "nobody listens")
     assert (add(2, b=3), asyncio.run(add_async(2)), whoami()["id"]) == (5, 3, "")
     assert (add.__name__, add.name) == ("add", "add")
+
+
+def test_a_task_pickles_by_name_as_a_function_does():
+    assert pickle.loads(pickle.dumps(add)) is add
+
+
+def test_numpy_values_and_ranges_travel_as_plain_ones():
+    value = [numpy.int64(1), numpy.eye(2), range(2)]
+    assert echo.submit(value).result(WAIT) == [1, [[1, 0], [0, 1]], [0, 1]]
 
 
 def test_a_submit_gives_a_handle_that_any_process_can_rebuild():

@@ -9,7 +9,7 @@ from uuid import UUID
 
 import pytest
 
-from shunter import App, InvalidInput
+from shunter import App, InvalidInput, testing
 from tests.apps import annotated
 from tests.support.everyday import WAIT
 from tests.support.live import ROOT, Live
@@ -70,10 +70,13 @@ def test_an_annotation_that_cannot_be_resolved_is_refused_rather_than_ignored():
     class Holder:
         part: "Absent"  # noqa: F821
 
-    @App().task
+    app = App()
+
+    @app.task
     def task(plain: int, direct: "Absent" = None, held: Holder = None): ...  # noqa: F821
 
-    assert task._code.unpack_arguments(task._pack((1,), {})) == ([1], {})
+    with testing.inline(app):
+        assert task.submit(1).state() == "succeeded"
     for name in ("direct", "held"):
         with pytest.raises(InvalidInput, match=f"argument {name} .*Absent.* outside TYPE_CHECKING"):
             task.submit(1, **{name: {"part": 1}})
