@@ -1,0 +1,1 @@
+"""`shunter autoscale`: starts workers for the work that waits, and stops idle ones."""
