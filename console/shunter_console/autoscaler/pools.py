@@ -61,9 +61,9 @@ class Pool:
         """For `shunter worker`."""
         flags = ["--name", worker, "--cpu", format_milli(self.cpu_milli)]
         flags += ["--memory", format_bytes(self.memory_bytes), "--gpu", str(self.gpu)]
-        maps = {"resource": self.resources, "label": self.labels, "dedicated": self.dedicated}
-        for flag, pairs in maps.items():
-            flags += [f"--{flag}={key}={value}" for key, value in pairs.items()]
+        flags += [f"--resource={key}={count}" for key, count in self.resources.items()]
+        flags += [f"--label={key}={value}" for key, value in self.labels.items()]
+        flags += [f"--dedicated={key}={value}" for key, value in self.dedicated.items()]
         return flags + ["--allow-commands"] * self.allow_commands
 
     def placeholders(self, worker: str, namespace: str) -> dict[str, str]:
