@@ -5,6 +5,7 @@ from shunter._context import Context, context
 from shunter._errors import ResultTimeout, Retry, TaskCancelled, TaskFailed, UnknownTask
 from shunter._generators import Generator, GeneratorHandle, TaskCall
 from shunter._handles import Handle, Handles
+from shunter._setups import Setup
 from shunter._task import Signature, Task
 from shunter_protocol.errors import BacklogFull, InvalidInput, ShunterError, Unavailable
 
@@ -19,6 +20,7 @@ __all__ = [
     "InvalidInput",
     "ResultTimeout",
     "Retry",
+    "Setup",
     "ShunterError",
     "Signature",
     "Task",

@@ -5,7 +5,7 @@ import inspect
 import os
 import sys
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from shunter._backend import Backend
@@ -13,6 +13,7 @@ from shunter._function import Function
 from shunter._generators import GENERATOR_FIELDS, Generator, GeneratorHandle, unsized
 from shunter._handles import Handle
 from shunter._options import Duration, GeneratorOptions, TaskOptions
+from shunter._setups import Prepared, Setup
 from shunter._submissions import Calling
 from shunter._task import Signature, Task
 from shunter_protocol import payloads, units
@@ -63,6 +64,8 @@ class App:
             self._max_backlog = units.parse_count("max_backlog", max_backlog, least=1)
         self._backlog_wait_ms = units.parse_duration_ms("backlog_wait", backlog_wait)
         self._tasks: dict[str, Task[..., Any, Any] | Generator[..., Any]] = {}
+        self._setups: dict[str, Setup[Any]] = {}
+        self._prepared = Prepared()
         self._stand_in: Backend | None = None
         self._connected: dict[int, Backend] = {}  # by process id
 
@@ -102,6 +105,37 @@ class App:
         self._tasks[code.name] = Generator(calling, code, ready)
         return self._tasks[code.name]
 
+    @overload
+    def setup(self, function: Callable[[], Iterator[R]], /) -> Setup[R]: ...
+    @overload
+    def setup(self, function: Callable[[], AsyncIterator[R]], /) -> Setup[R]: ...
+    @overload
+    def setup(self, function: Callable[[], Coroutine[Any, Any, R]], /) -> Setup[R]: ...
+    @overload
+    def setup(self, function: Callable[[], R], /) -> Setup[R]: ...
+
+    def setup(self, function: Callable[[], Any], /) -> Setup[Any]:
+        """Declare state that each executor prepares once. Code after a `yield` tears it down."""
+        name = check_name("name", getattr(function, "__name__", None))
+        if name in self._setups:
+            raise InvalidInput(f"two set-ups are named {name}: rename one of them")
+        try:
+            inspect.signature(function).bind()
+        except TypeError:
+            raise InvalidInput(
+                f"the set-up {name} is called with no arguments: take none"
+            ) from None
+        self._setups[name] = Setup(name, function, self._prepared)
+        return self._setups[name]
+
+    def _uses(self, given: object) -> Fields:
+        setups: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+        if not all(each in self._setups.values() for each in setups):
+            raise InvalidInput(
+                f"uses={shown(given)} is not valid: list this app's @app.setup functions"
+            )
+        return {"uses": " ".join(sorted({each.name for each in setups}))} if setups else {}
+
     def _declare(
         self, kind: str, function: Any, options: dict[str, Any], defaults: Fields
     ) -> tuple[Calling, Function]:
@@ -123,6 +157,7 @@ class App:
                 "give one of them another with name=..."
             )
         code = Function(name, function, _exception_classes(options.pop("retry_on", Exception)))
+        defaults = defaults | self._uses(options.pop("uses", []))
         if timing := take_timing(options, {}):
             try:
                 code.converted([], {})
@@ -146,13 +181,17 @@ class App:
         return GeneratorHandle(self, check_name("id", started_id, LONGEST_ID))
 
     def close(self) -> None:
-        """Close the connections. The app connects again if it is used."""
+        """Close the connections, and tear down set-ups. Both come back if they are used."""
+        self._prepared.close()
+        self._disconnect()
+
+    def _disconnect(self) -> None:
         if backend := self._connected.pop(os.getpid(), None):
             backend.close()
 
     def _redirect(self, url: str, namespace: str) -> None:
         """On a worker, the tasks that tasks submit go to that worker's own cluster."""
-        self.close()
+        self._disconnect()
         self._url, self._namespace = url, namespace
 
     def _catalog(self) -> Registered:

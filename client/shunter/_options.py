@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, TypedDict
 from zoneinfo import ZoneInfo
 
+from shunter._setups import Setup
 from shunter_protocol.payloads import Referable
 
 Duration = str | float | timedelta
@@ -34,6 +35,9 @@ class UnsizedOptions(ScheduleOptions, total=False):
     keep: Duration
     key: str | None
     max_running: int | None
+    keep_warm: Duration
+    queue_timeout: Duration | None
+    unplaceable_timeout: Duration | None
 
 
 class SharedOptions(UnsizedOptions, total=False):
@@ -54,6 +58,7 @@ class SharedOptions(UnsizedOptions, total=False):
 
 class _Declared(TypedDict, total=False):
     name: str
+    uses: Sequence[Setup[Any]]
     retry_on: type[BaseException] | Sequence[type[BaseException]]
 
 

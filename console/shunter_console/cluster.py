@@ -39,14 +39,17 @@ def status(as_json: Json = False, url: Url = None, namespace: Namespace = None) 
 def list_workers(
     as_json: Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print a file for `shunter simulate`.")] = False,
+    slots: Annotated[bool, Option("--slots", help="List their slots, free and allocated.")] = False,
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
     """List workers, with what they have and use."""
     from shunter._inspect import cluster
 
-    if as_csv and as_json:
-        raise InvalidInput("--csv and --json are both given: give one of them")
+    if as_csv and (as_json or slots):
+        raise InvalidInput(
+            f"--csv and --{'slots' if slots else 'json'} are both given: give one of them"
+        )
     with connect(url, namespace) as link:
         if as_csv:
             from shunter_protocol.redis import reads
@@ -54,8 +57,22 @@ def list_workers(
 
             write_workers([worker.info for worker in reads.workers(link)], sys.stdout)
             return
-        workers = cluster.workers(link)
-    say_json(workers) if as_json else _say_workers(workers)
+        rows = cluster.slots(link) if slots else cluster.workers(link)
+    if as_json:
+        say_json(rows)
+    elif slots:
+        say_table(
+            ["worker", "slot", "state", "cpu", "memory", "gpu", "cards", "task"],
+            map(_slot_row, rows),
+        )
+    else:
+        _say_workers(rows)
+
+
+def _slot_row(slot: dict[str, Any]) -> list[object]:
+    size, cards = slot["size"], " ".join(map(str, slot["gpus"]))
+    amounts = f"{size['cpu']:g}", about_bytes(size["memory"]), size["gpu"] or ""
+    return [slot["worker"], slot["id"], slot["state"], *amounts, cards, slot["task"]]
 
 
 def _say_workers(workers: list[dict[str, Any]]) -> None:

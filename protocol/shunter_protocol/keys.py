@@ -25,6 +25,8 @@ class Keys:
         self.blocked = prefix + "blocked"
         self.pinned = prefix + "pinned"
         self.paused = prefix + "paused"
+        self.demand = prefix + "demand"
+        self.deadlines = prefix + "deadlines"
         self.rates = prefix + "rates"
         self.schedules = prefix + "schedules"
         self.generators = prefix + "generators"

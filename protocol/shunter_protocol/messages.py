@@ -51,7 +51,8 @@ class Bundle:
     alone: bool = False  # suspected of killing its process, so it shares that with nothing
     bulky: bool = False  # has large arguments
     avoid: str = ""  # the worker where it last went wrong
-    favour: str = ""  # its parent's worker
+    favour: str = ""  # the worker of its parent, or of its last attempt
+    ready_at: int = 0  # when it joined its queue, if it had to wait for something first
 
     def of(self, ids: list[str]) -> "Bundle":
         return replace(self, ids=ids)
@@ -59,7 +60,7 @@ class Bundle:
     def joins(self, other: "Bundle") -> bool:
         span_ms = max(self.last_at, other.last_at) - min(self.first_at, other.first_at)
         return (
-            span_ms <= BUNDLE_SPAN_MS
+            max(span_ms, abs(self.ready_at - other.ready_at)) <= BUNDLE_SPAN_MS
             and self.options.text == other.options.text
             and _history(self) == _history(other)
         )
@@ -70,6 +71,7 @@ class Bundle:
             ids=self.ids + other.ids,
             first_at=min(self.first_at, other.first_at),
             last_at=max(self.last_at, other.last_at),
+            ready_at=max(self.ready_at, other.ready_at),
         )
 
 
@@ -162,6 +164,22 @@ class SlotOffer:
     cards: tuple[int, ...] = ()
 
 
+@dataclass(slots=True)
+class IdleSlots:
+    slots: list[SlotOffer]
+
+
+@dataclass(slots=True)
+class Demand:
+    """What one shape lacks. `slots` more would start all its tasks that could start now."""
+
+    task: str
+    options: WireOptions
+    tasks: int
+    slots: int
+    task_ms: int = 0  # 0 if it has not been measured
+
+
 # To the scheduler, on the submit and events streams.
 
 
@@ -212,6 +230,23 @@ class ReplyDue:
 class Paused:
     what: str  # "task NAME", "group NAME" or "generator NAME"
     is_paused: bool
+
+
+@dataclass(slots=True)
+class Unholdable:
+    """No pool of the autoscaler could ever hold these shapes."""
+
+    shapes: list[str]
+
+
+@dataclass(slots=True)
+class DrainIfIdle:
+    name: str
+
+
+@dataclass(slots=True)
+class NextDeadline:
+    at: int
 
 
 @dataclass(slots=True)
@@ -277,6 +312,7 @@ class Reported:
     dropped: list[str] = field(default_factory=list)  # cancelled, or not this stage's to run
     busy_us: int = 0  # spent on the tasks that succeeded or failed
     closed: bool = False  # nothing of the stage runs any more
+    setup_error: str = ""  # why its tasks were returned
 
 
 @dataclass(slots=True)
@@ -346,6 +382,9 @@ ToScheduler = (
     | ReplyDue
     | Paused
     | Hungry
+    | Unholdable
+    | DrainIfIdle
+    | NextDeadline
     | ScheduleStarted
     | ScheduleStopped
     | RunWanted

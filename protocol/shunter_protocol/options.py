@@ -166,6 +166,9 @@ KINDS = {
     "on_lost": _Kind("on_lost", one_of("retry", "fail")),
     "stop_grace": _duration("stop_grace_ms"),
     "keep": _duration("keep_ms"),
+    "keep_warm": _duration("keep_warm_ms"),
+    "queue_timeout": _Kind("queue_timeout_ms", _timeout, units.format_duration),
+    "unplaceable_timeout": _Kind("unplaceable_timeout_ms", _timeout, units.format_duration),
     "key": _Kind("key", _key),
     "preemptible": _Kind("preemptible", flag, json.dumps),
     "max_running": _Kind("max_running", _limit),
@@ -177,13 +180,14 @@ KINDS = {
 # Only Shunter sets these, but they are stored and travel with the options.
 _MARKS = {
     "is_generator": _Kind("is_generator", flag),
+    "uses": _Kind("uses", lambda _, names: tuple(names.split())),
     "generator": _Kind("generator", lambda _, run: run),
     "schedule": _Kind("schedule", lambda _, schedule: schedule),
     "scheduled_at": _Kind("scheduled_at", lambda _, at: int(at)),
 }
 STORED = KINDS | _MARKS
 CALL_ONLY = ("id", "at", "after")
-DECLARATION_ONLY = ("name", "retry_on", "ready")
+DECLARATION_ONLY = ("name", "retry_on", "ready", "uses")
 TIMING = ("every", "rest", "cron", "timezone", "overlap", "catch_up")
 _MERGED = ("require", "prefer")
 UNSET = ""  # a call's field that puts a declared option back to its default
@@ -213,6 +217,10 @@ class Options:
     on_lost: Literal["retry", "fail"] = "retry"
     stop_grace_ms: int = 1000
     keep_ms: int = 86_400_000
+    keep_warm_ms: int = 300_000
+    queue_timeout_ms: int = 0
+    unplaceable_timeout_ms: int = 0
+    uses: tuple[str, ...] = ()
     key: str = ""
     preemptible: bool = False
     max_running: int = 0
@@ -327,6 +335,7 @@ def queue_id(task: str, options: Options) -> str:
         [
             *(options.shape(task), options.line, options.group, options.generator),
             *(options.max_running_per_group, options.rate_per_group),
+            *(options.queue_timeout_ms > 0, options.unplaceable_timeout_ms),
         ]
     )
 

@@ -25,6 +25,7 @@ from shunter_protocol.units import about_bytes, parse_bytes
 DEFAULT_LIMIT = "16Mi"
 _BIG_INTEGER = 1  # an extension type: big-endian two's complement
 _REFERENCE = 2  # another: a task's id, which stands for its result
+_MOST_BITS_IN_JSON = 14_000  # Python refuses to write or read more than 4,300 digits
 _AS_TEXT = (UUID, Decimal, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
 
 
@@ -140,6 +141,8 @@ def _for_json(value: Any) -> Any:
         return {_key_for_json(key): _for_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_for_json, value))
+    if isinstance(value, int) and value.bit_length() > _MOST_BITS_IN_JSON:
+        return hex(value)
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -32,6 +32,10 @@ _KEYS: dict[str, tuple[str, Parser]] = {
     "leader_lease": ("leader_lease_ms", _at_least("1s")),
     "stage_ttl": ("stage_ttl_ms", _at_least("500ms")),
     "slot_idle": ("slot_idle_ms", _at_least("0s")),
+    "unplaceable_timeout": (
+        "unplaceable_timeout_ms",
+        lambda name, value: None if value == "off" else _at_least("1ms")(name, value),
+    ),
     "max_finished": ("max_finished", units.parse_count),
     "min_keep": ("min_keep_ms", _at_least("2s")),
     "max_payload": ("max_payload_bytes", units.parse_bytes),

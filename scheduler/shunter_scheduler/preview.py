@@ -14,11 +14,7 @@ from shunter_scheduler.store.redis import RedisStore
 def _core(link: Link) -> Core:
     placement = link.call("HGET", link.keys.leader, "placement")
     settings = Settings(placement="spread" if placement == b"spread" else "pack")
-    now = reads.now_ms(link)
-    core = Core(settings, "preview", RedisStore(link, settings).recover(), now)
-    for worker in reads.workers(link):
-        core.cluster.set_aside(worker.info.id, worker.set_aside_until > now)
-    return core
+    return Core(settings, "preview", RedisStore(link, settings).recover(), reads.now_ms(link))
 
 
 def cluster_cache(link: Link) -> Any:

@@ -5,8 +5,8 @@ import itertools
 
 
 class Clock:
-    def __init__(self):
-        self.now = 1_000_000
+    def __init__(self, now):
+        self.now = now
         self._due = []
         self._serial = itertools.count()
 

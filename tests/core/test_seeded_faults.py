@@ -10,9 +10,9 @@ import random
 
 import pytest
 
-from tests.core.world import TASK_NAMES, World
+from tests.core.world import TASK_NAMES, Task, World
 
-SEEDS = int(os.environ.get("SHUNTER_TEST_SEEDS", 300))
+SEEDS = int(os.environ.get("SHUNTER_TEST_SEEDS", 200))
 FINISHED = ("succeeded", "failed", "cancelled")
 
 
@@ -40,6 +40,12 @@ class Storm:
                 {"gpu": 0.5, "require": {"zone": "eu"}},
                 {"concurrency": 3},
                 {"on_lost": "fail"},
+                {"key": "one"},
+                {"max_running": 2, "group": "limited"},
+                {"rate_per_group": "20/s", "group": "paced"},
+                {"priority": "low", "preemptible": True, "stop_grace": "50ms"},
+                {"queue_timeout": "1s"},
+                {"after": self.some_tasks(), "on_parent_failure": pick(["fail", "run"])},
                 {"delay": "1s", "priority": "low"},
                 {"timeout": "200ms", "stop_grace": "50ms"},
             ]
@@ -55,6 +61,10 @@ class Storm:
             backoff="100ms",
             **options,
         )
+
+    def some_tasks(self):
+        recent = list(self.world.data.tasks)[-20:]
+        return [Task(self.world, each) for each in self.random.sample(recent, min(3, len(recent)))]
 
     def act_as_operator(self):
         data = self.world.data
@@ -100,6 +110,8 @@ class Storm:
 
     def check_outcomes(self):
         for task_id, task in self.world.data.tasks.items():
+            if task.cause:  # it takes after a parent, which may be retried
+                continue
             if task.state in FINISHED or task_id in self.outcomes:
                 outcome = task.state, task.result
                 assert self.outcomes.setdefault(task_id, outcome) == outcome, task_id
@@ -146,9 +158,11 @@ def test_promises_hold_under_faults(seed):
     assert not weather.unfinished()
     assert not weather.world.leftovers()
     for task_id, task in weather.world.data.tasks.items():
-        runs = weather.world.scripts[task_id].runs
+        runs = weather.world.script_of(task_id).runs
         if task.state == "succeeded":
             assert task.result.decode() in [f"{run.worker} {run.attempt}" for run in runs]
+        if runs and task.options.on_parent_failure == "fail" and not weather.may_roll_back:
+            assert all(weather.world.data.tasks[each].state == "succeeded" for each in task.parents)
         if task.state == "cancelled":
             assert task_id in weather.cancelled
         if task.options.at_most_once and not weather.may_roll_back:

@@ -10,6 +10,7 @@ from shunter_protocol.messages import Definition
 from shunter_protocol.options import options_of, shape_id, to_fields
 from shunter_protocol.requests import Submission
 from shunter_protocol.shape import WorkerInfo
+from shunter_protocol.timing import take_timing
 from shunter_scheduler.core.settings import Settings
 from shunter_scheduler.store.namespace import Namespace
 from tests.core.clock import Clock
@@ -69,10 +70,11 @@ class Task:
 
 
 class World:
-    def __init__(self, seed=0, schedulers=1, **settings):
-        self.clock, self.network = Clock(), Network(seed)
+    def __init__(self, seed=0, schedulers=1, now=1_000_000, **settings):
+        self.clock, self.network = Clock(now), Network(seed)
         self.settings = Settings(**settings)
         self.is_down = False
+        self.scheduled_run_ms = 0
         self.workers, self.scripts = {}, {}
         self.after_commit = lambda: None
         self._data = Namespace()
@@ -92,7 +94,7 @@ class World:
         return f"{stem}{next(self._ids):04}"
 
     def script_of(self, task_id):
-        return self.scripts[task_id]
+        return self.scripts.setdefault(task_id, Script(self.scheduled_run_ms))
 
     def changed(self):
         for scheduler in self.schedulers:
@@ -116,19 +118,32 @@ class World:
         return self.workers[name]
 
     def register(self, name, **options):
-        self.data.register([Definition(name, to_fields(options))])
+        timing = take_timing(options, {})
+        self.tell_catalog([Definition(name, to_fields(options), timing=timing)])
+
+    def tell_catalog(self, definitions, app="app"):
+        self.data.register(definitions, app)
+        self.changed()
+
+    def tell(self, event):
+        self.data.tell(event)
         self.changed()
 
     def submit(self, *arguments, **keywords):
         return self.submit_many(1, *arguments, **keywords)[0]
 
-    def submit_many(self, count, name="task", *, duration=0, resolved=True, script=None, **options):
+    def submit_many(
+        self, count, name="task", *, duration=0, resolved=True, script=None, after=(), **options
+    ):
         ids = [self.new_id("id") for _ in range(count)]
         self.scripts |= {each: Script(ms(duration), **(script or {})) for each in ids}
         given = options_of(to_fields(options))
-        self.data.submit(Submission(name, given, ids, [b"arguments"] * count, resolved))
+        parents = {each: [parent.id for parent in after] for each in ids if after}
+        joins = self.data.submit(
+            Submission(name, given, ids, [b"arguments"] * count, resolved, parents=parents)
+        )
         self.changed()
-        return [Task(self, each) for each in ids]
+        return [Task(self, joins.get(each, each)) for each in ids]
 
     def keep_submitting(self, every="100ms", **keywords):
         def submit():
@@ -163,8 +178,19 @@ class World:
     def leftovers(self):
         """What must be gone once every task has ended."""
         data, core = self.data, self.core
-        books = ("queues", "pages", "parked", "stages", "progress", "claims", "reasons")
+        books = (
+            "queues",
+            "pages",
+            "parked",
+            "stages",
+            "progress",
+            "claims",
+            "reasons",
+            "demand",
+            "rates",
+        )
         found = {name: getattr(data, name) for name in books}
+        found |= {"locks": data.graph.locks, "keys": data.graph.joinable}
         found |= {"holds": core.cluster.holds, "slots": core.slots.slots}
         for name, worker in self.workers.items():
             if worker.is_alive:

@@ -4,12 +4,14 @@ import os
 import selectors
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from shunter_protocol.messages import Registered
 from shunter_protocol.names import random_id
+from shunter_protocol.options import options_of
 from shunter_protocol.timers import NEVER
 from shunter_workers import reaping
 from shunter_workers.config import WorkerConfig
@@ -23,7 +25,7 @@ BATCH_LOOK_MS = 10
 LOOK_MS = 50
 MEASURE_MS = 100
 DYING_LOOK_MS = 5
-RETIRE_MS = 3000
+RETIRE_MS = 10_000  # for its set-ups to be torn down
 THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"),
     *("NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS"),
@@ -116,14 +118,15 @@ class Executors:
         ]
         for process in idle:
             process.retire()
-        for process in idle:
-            process.wait(RETIRE_MS / 1000 / len(idle))
+        deadline = time.monotonic() + RETIRE_MS / 1000
+        for process in [*idle, *(each for each in self._dying.values() if each.is_retired)]:
+            process.wait(max(0, deadline - time.monotonic()))
         self._janitor.communicate()
         for process in self._processes.values():
             process.close()
 
     def _spawn(self, spawn: do.Spawn) -> None:
-        config, (cards, threads) = self._config, spawn.setting
+        config, (cards, threads, uses) = self._config, spawn.setting
         env = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
         env["CUDA_VISIBLE_DEVICES"] = ",".join(config.cards[card].device for card in cards)
         env["SHUNTER_URL"] = config.address.url
@@ -135,6 +138,7 @@ class Executors:
             allow_commands=config.allow_commands,
             worker=config.name,
             cards=list(cards),
+            uses=list(uses),
         )
         try:
             process = ExecutorProcess(spawn.executor, launch, env)
@@ -162,7 +166,8 @@ class Executors:
             process.is_told_ready = True
             if self.catalog is None:
                 self.catalog = process.catalog
-            self._tell(events.Ready(process.number))
+            uses = {d.name: options_of(d.options).uses for d in self.catalog.definitions}
+            self._tell(events.Ready(process.number, uses))
         if news:
             self._tell(news)
 
@@ -200,7 +205,7 @@ class Executors:
         self._tell_janitor(str(process.pid))
         cause, self.import_error = reaping.describe_exit(code), process.import_error
         if self.import_error:
-            cause = f"could not start: {self.import_error}"
+            cause = f"{events.COULD_NOT_START}{self.import_error}"
         self._tell(events.Exited(process.number, cause, by_signal=code < 0))
 
     def _measure(self) -> None:

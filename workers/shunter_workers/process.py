@@ -63,6 +63,10 @@ class ExecutorProcess:
     def exit_code(self) -> int | None:
         return self._child.poll()
 
+    @property
+    def is_retired(self) -> bool:
+        return self.ours.calls not in self._open
+
     def run(self, run: Run) -> None:
         stage, self._issued_to = run.stage, run.first_call + len(run.ids)
         os.write(

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from shunter_protocol import codec
-from shunter_protocol.messages import Drain, State
+from shunter_protocol.messages import Drain, DrainIfIdle, State
 from shunter_protocol.names import random_id
 from shunter_protocol.redis.link import Link
+from shunter_protocol.redis.writes import tell
 
 IDS_PER_CALL = 500
 
@@ -26,6 +27,9 @@ def retry(link: Link, ids: list[str]) -> list[bool]:
     return [bool(done) for some in _pieces(ids) for done in link.run("retry", some, token)]
 
 
-def drain(link: Link, worker_name: str) -> bool:
+def drain(link: Link, worker_name: str, *, only_if_idle: bool = False) -> bool:
     """False if there is no such worker."""
+    if only_if_idle:  # which only the leader knows for sure
+        tell(link, DrainIfIdle(worker_name))
+        return bool(link.call("HEXISTS", link.keys.workers, worker_name))
     return bool(link.run("drain", worker_name, codec.pack(Drain("an operator asked for it"))))

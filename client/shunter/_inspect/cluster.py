@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from shunter_protocol.messages import STATES, QueueRecord, Stage
+from shunter_protocol.messages import STATES, QueueRecord, SlotOffer, Stage
 from shunter_protocol.options import limit_id, shape_id
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
@@ -27,7 +27,7 @@ def workers(link: Link) -> list[dict[str, Any]]:
     renewals = pairs(link.call("ZRANGE", link.keys.leases, 0, -1, "WITHSCORES"))
     now = reads.now_ms(link)
     rows = []
-    for info, draining, set_aside_until in reads.workers(link):
+    for info, draining, set_aside_until, _ in reads.workers(link):
         sizes = busy.get(info.id, {}).values()
         named: Counter[str] = sum((Counter(dict(size.resources)) for size in sizes), Counter())
         state = "draining" if draining else "set_aside" if set_aside_until > now else "ready"
@@ -52,6 +52,36 @@ def workers(link: Link) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def slots(link: Link) -> list[dict[str, Any]]:
+    """Allocated slots are read as they are now, and free ones as the leader last listed them."""
+    records = {worker.info.id: worker for worker in reads.workers(link)}
+    rows = {
+        offer.id: _slot(offer, worker.info.name)
+        for worker in records.values()
+        for offer in worker.idle_slots
+    }
+    for stage in reads.records(link, link.keys.stages, Stage):
+        if worker := records.get(stage.worker):
+            offer = SlotOffer(stage.slot, stage.bundle.options.size, stage.cards)
+            rows[offer.id] = _slot(offer, worker.info.name) | {
+                "state": "allocated",
+                "task": stage.task,
+            }
+    return sorted(rows.values(), key=lambda row: (row["worker"], row["id"]))
+
+
+def _slot(offer: SlotOffer, worker: str) -> dict[str, Any]:
+    size = offer.size
+    return {
+        "id": offer.id,
+        "worker": worker,
+        "state": "free",
+        "task": None,
+        "size": _amounts(size.cpu_milli, size.memory_bytes, size.gpu_milli, dict(size.resources)),
+        "gpus": list(offer.cards),
+    }
 
 
 def _amounts(cpu_milli: int, memory: int, gpu_milli: int, named: dict[str, int]) -> dict[str, Any]:

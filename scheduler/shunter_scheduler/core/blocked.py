@@ -8,6 +8,7 @@ from shunter_protocol.shape import Shape
 from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.cluster.workers import Cluster
 from shunter_scheduler.core.commands import Command, PublishReason
+from shunter_scheduler.core.demand import Demands
 from shunter_scheduler.core.placement.placer import Placer
 from shunter_scheduler.core.preemption import Preemption
 from shunter_scheduler.core.queueing.order import FairOrder
@@ -35,6 +36,7 @@ class Blocked:
         placer: Placer,
         order: FairOrder,
         preemption: Preemption,
+        demands: Demands,
         out: list[Command],
         settings: Settings,
     ) -> None:
@@ -44,6 +46,7 @@ class Blocked:
         self._placer = placer
         self._order = order
         self._preemption = preemption
+        self._demands = demands
         self._out = out
         self._patience_ms = settings.keep_worker_after_ms
         self._overdue_ms = NEVER if settings.strict_priority else OVERDUE * self._patience_ms
@@ -52,8 +55,10 @@ class Blocked:
         self._kept: dict[Shape, _Sleep] = {}
         self._reasons: dict[Shape, str] = {}  # least recently explained first
 
-    def restore(self, published: list[str]) -> None:
-        self._out += (PublishReason(each, None) for each in published)
+    def restore(self, reasons: list[str], demand: list[str], now: int) -> None:
+        self._out += (PublishReason(each, None) for each in reasons)
+        self._demands.restore(demand)
+        self.wake_at = now + TICK_MS // 4
 
     def slept(self, shape: Shape, now: int) -> None:
         if shape not in self._asleep:
@@ -112,6 +117,7 @@ class Blocked:
         self._keep_workers(now)
         if self.publishes_reasons:
             self._explain()
+            self._demands.publish(self._asleep)
         self.wake_at = now + TICK_MS if self._reasons else NEVER
 
     def decides_at(self, now: int) -> int:

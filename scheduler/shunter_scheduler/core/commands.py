@@ -5,12 +5,15 @@ of the next cycle, so nothing that the core wrote can have changed in between.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from shunter_protocol.messages import (
     Bundle,
+    Demand,
     Failure,
     QueueRecord,
     ScheduleRecord,
+    SlotOffer,
     Stage,
     StageProgress,
     ToWorker,
@@ -197,6 +200,32 @@ class Allow:
 
 
 @dataclass(slots=True)
+class SetDeadline:
+    """Fail these tasks at `at` if they have not started or, for the second kind, have no code."""
+
+    bundle: Bundle
+    kind: Literal["queue_timeout", "unplaceable_timeout"]
+    at: int
+
+
+@dataclass(slots=True)
+class EnforceDeadlines:
+    """`NextDeadline` follows if any are left."""
+
+
+@dataclass(slots=True)
+class PublishDemand:
+    shape: str
+    demand: Demand | None
+
+
+@dataclass(slots=True)
+class PublishIdleSlots:
+    worker: str
+    slots: list[SlotOffer]
+
+
+@dataclass(slots=True)
 class ReadPages:
     queue: str
     after: int
@@ -245,5 +274,9 @@ Write = (
     | DropSchedule
     | Rank
     | Allow
+    | SetDeadline
+    | EnforceDeadlines
+    | PublishDemand
+    | PublishIdleSlots
 )
 Command = Read | Write

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from shunter_protocol.messages import Bundle, Stage
+from shunter_protocol.shape import Shape
 from shunter_scheduler.core.blocked import Blocked
 from shunter_scheduler.core.cluster.slots import Slot, SlotPool
 from shunter_scheduler.core.cluster.stages import Stages
+from shunter_scheduler.core.cluster.warmth import Warmth
 from shunter_scheduler.core.cluster.workers import Cluster
-from shunter_scheduler.core.liveness import Health
-from shunter_scheduler.core.placement.placer import Placer
+from shunter_scheduler.core.health import Health
+from shunter_scheduler.core.placement.placer import Placement, Placer
 from shunter_scheduler.core.preemption import Preemption
 from shunter_scheduler.core.queueing.limits import Allowance, Limits
 from shunter_scheduler.core.queueing.order import FairOrder
@@ -33,6 +35,7 @@ class Dispatcher:
     usage: Usage
     blocked: Blocked
     health: Health
+    warmth: Warmth
     limits: Limits
     preemption: Preemption
     new_id: Callable[[], str]
@@ -72,13 +75,32 @@ class Dispatcher:
                 is_closing = worker is None or worker.draining or worker.set_aside or worker.kept
                 if not is_closing and not self.preemption.is_ending(slot.stages):
                     return slot, "it had a slot to share"
-        placement = self.placer.place(queue.shape, avoid=front.avoid, favour=front.favour)
+        placement = self._place(queue.shape, front, now)
         if placement is None and self.blocked.gives_way_to(queue.shape, now):
-            placement = self.placer.place(queue.shape, avoid=front.avoid, favour=front.favour)
+            placement = self._place(queue.shape, front, now)
         if placement is None:
             return None
         slot = self.slots.occupy(placement.worker, queue.shape, placement.cards, lanes)
         return slot, placement.why
+
+    def _place(self, shape: Shape, front: Bundle, now: int) -> Placement | None:
+        avoid, favour = front.avoid, front.favour
+        if not favour and not front.options.uses:
+            return self.placer.place(shape, avoid=avoid)
+        why = "its last attempt ran there" if front.attempt else "its parent ran there"
+        earlier = self.cluster.named(favour) if front.attempt else []
+        if favour == avoid or any(self.health.is_suspect(w.info.id, shape.task) for w in earlier):
+            avoid, favour = favour, ""
+        warm = [
+            each for each in self.warmth.with_room(front.options, now) if each[0].info.name != avoid
+        ]
+        if warm and favour not in (worker.info.name for worker, _ in warm):
+            favour, why = warm[0][0].info.name, "its set-up is warm there"
+        placement = self.placer.place(shape, avoid=avoid, favour=favour)
+        if placement and self.cluster.workers[placement.worker].info.name == favour:
+            cards = (cards for worker, cards in warm if worker.info.id == placement.worker)
+            return Placement(placement.worker, next(cards, placement.cards), why)
+        return placement
 
     def _assume(
         self, queue: Queue, front: Bundle, slot: Slot, why: str, allowance: Allowance, now: int

@@ -56,6 +56,8 @@ class Recovered:
     progress: dict[str, StageProgress] = field(default_factory=dict)
     unknown_names: list[str] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
+    demand: list[str] = field(default_factory=list)
+    set_aside: dict[str, int] = field(default_factory=dict)
     paused: list[str] = field(default_factory=list)
     rates: dict[str, int] = field(default_factory=dict)
     schedules: list[ScheduleRecord] = field(default_factory=list)

@@ -9,13 +9,17 @@ from shunter_scheduler.core import events
 from shunter_scheduler.core.blocked import Blocked
 from shunter_scheduler.core.cluster.slots import SlotPool
 from shunter_scheduler.core.cluster.stages import Stages
+from shunter_scheduler.core.cluster.warmth import Warmth
 from shunter_scheduler.core.cluster.workers import Cluster
 from shunter_scheduler.core.commands import Command, SendReply
+from shunter_scheduler.core.demand import Demands
 from shunter_scheduler.core.dispatch import Dispatcher
 from shunter_scheduler.core.generators.pulls import Pulls
 from shunter_scheduler.core.generators.schedules import Schedules
-from shunter_scheduler.core.liveness import Health, Leases
+from shunter_scheduler.core.health import Health
+from shunter_scheduler.core.liveness import Leases
 from shunter_scheduler.core.placement.placer import Placer
+from shunter_scheduler.core.placement.rules.setups import SetUpWorks
 from shunter_scheduler.core.preemption import Preemption
 from shunter_scheduler.core.queueing.limits import Limits
 from shunter_scheduler.core.queueing.order import FairOrder
@@ -25,6 +29,7 @@ from shunter_scheduler.core.reconcile import Reconciler
 from shunter_scheduler.core.settings import Settings
 from shunter_scheduler.core.tasks.admission import Admission
 from shunter_scheduler.core.tasks.attempts import Attempts
+from shunter_scheduler.core.tasks.deadlines import Deadlines, Unplaceable
 
 
 class _Timed(Protocol):
@@ -47,20 +52,25 @@ class Core:
         self._out = out
         self._has_more = True
         self.cluster = cluster = Cluster()
-        self.placer = placer = Placer(cluster, settings.placement)
-        self.slots = slots = SlotPool(cluster, out, new_id, settings.slot_idle_ms)
+        setups, warmth = SetUpWorks(), Warmth(cluster)
+        self.placer = placer = Placer(cluster, settings.placement, extra_rules=[setups])
+        self.slots = slots = SlotPool(cluster, out, new_id, settings.slot_idle_ms, now)
         self.stages = stages = Stages(slots, out, settings.stage_ttl_ms)
         self.order = order = FairOrder(settings.strict_priority)
         self.queues = queues = Queues(order, placer, out)
-        self.admission = Admission(queues, out)
+        self._deadlines = Deadlines(out, settings.unplaceable_timeout_ms)
+        self._unplaceable = Unplaceable(self._deadlines, placer, queues, out)
+        queues.on_new = self._unplaceable.watch
+        self.admission = Admission(queues, self._deadlines, out)
         self.leases = Leases(cluster, out, settings, now)
-        self.health = health = Health(cluster, out)
+        self.health = health = Health(cluster, placer, setups, out)
         self.limits = limits = Limits(queues, order, out)
         self.schedules = Schedules(out, limits.paused)
         self._pulls = Pulls(out)
         usage, attempts = Usage(cluster), Attempts(self.admission, out, token)
-        preemption = Preemption(cluster, placer, slots, stages, order, usage, out)
-        self.blocked = Blocked(cluster, placer, order, preemption, out, settings)
+        preemption = Preemption(cluster, placer, slots, stages, order, usage, limits, out)
+        self.demands = Demands(order, limits, usage, out)
+        self.blocked = Blocked(cluster, placer, order, preemption, self.demands, out, settings)
         stages.watchers += [limits.watch, self._pulls.watch, preemption.watch]
         self._timed: tuple[_Timed, ...] = (
             health,
@@ -69,6 +79,8 @@ class Core:
             self.leases,
             limits,
             self.schedules,
+            self._deadlines,
+            self._unplaceable,
             self.blocked,
         )
         self._dispatcher = Dispatcher(
@@ -81,12 +93,13 @@ class Core:
             usage,
             self.blocked,
             health,
+            warmth,
             limits,
             preemption,
             new_id,
         )
         self._reconciler = Reconciler(
-            cluster, slots, stages, queues, order, usage, attempts, health, out
+            cluster, slots, stages, queues, order, usage, attempts, health, warmth, out
         )
         self._handlers = self._routes()
         self._restore(state, now)
@@ -122,6 +135,9 @@ class Core:
             messages.Registered: self._registered,
             messages.GraphChanged: lambda *_: self.admission.graph_changed(),
             messages.ReplyDue: lambda event, _: self._out.append(SendReply(event.id)),
+            messages.NextDeadline: lambda event, _: self._deadlines.expect(event.at),
+            messages.Unholdable: lambda event, now: self._unplaceable.unholdable(event.shapes, now),
+            messages.DrainIfIdle: self._reconciler.drain_if_idle,
             messages.Paused: self._paused,
             messages.Hungry: lambda event, _: self._pulls.hungry(event.run),
             messages.ScheduleStarted: lambda event, now: self.schedules.start(event.record, now),
@@ -160,13 +176,14 @@ class Core:
 
     def _restore(self, state: events.Recovered, now: int) -> None:
         self.admission.restore(state.catalog, state.unknown_names)
-        self.blocked.restore(state.reasons)
+        self.blocked.restore(state.reasons, state.demand, now)
         self.limits.restore(state.paused, state.rates)
         self.schedules.restore(state.schedules)
         for info in state.workers:
             self.cluster.put_worker(info)
         for worker in state.draining:
             self.cluster.set_draining(worker, True)
+        self.health.restore(state.set_aside, now)
         for record in state.queues:
             self.queues.restore(record, now)
         for stage in state.stages:

@@ -14,6 +14,7 @@ from shunter_scheduler.core.cluster.workers import Cluster, Worker
 from shunter_scheduler.core.commands import Command, Send
 from shunter_scheduler.core.placement.make_room import fewest_to_end, freed
 from shunter_scheduler.core.placement.placer import Placer
+from shunter_scheduler.core.queueing.limits import Limits
 from shunter_scheduler.core.queueing.order import WEIGHTS, FairOrder
 from shunter_scheduler.core.queueing.usage import Usage
 
@@ -38,6 +39,7 @@ class Preemption:
     stages: Stages
     order: FairOrder
     usage: Usage
+    limits: Limits
     out: list[Command]
 
     def __post_init__(self) -> None:
@@ -84,10 +86,9 @@ class Preemption:
     def _slots_wanted(self, shape: Shape) -> int:
         queues = list(islice(self.order.most_urgent(shape), MOST_PLANS))
         options = queues[0].options
-        if options.is_limited:
-            return 1
+        tasks = self.limits.startable(queues, self.usage.task_ms(shape.task))
         per_slot = self.usage.estimate(shape.task, options.share)[1] * options.concurrency
-        return -(-sum(queue.record.length for queue in queues) // per_slot)
+        return -(-tasks // per_slot)
 
     def _plan(self, shape: Shape) -> _Plan | None:
         weight = self.order.weight(shape)

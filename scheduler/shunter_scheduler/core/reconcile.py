@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from shunter_protocol.messages import (
     Abandon,
     Confirmed,
+    Drain,
+    DrainIfIdle,
     Failure,
     Holdings,
     Reported,
@@ -14,11 +16,14 @@ from shunter_protocol.messages import (
     WorkerLeft,
 )
 from shunter_protocol.options import queue_id
+from shunter_protocol.shape import Size
+from shunter_scheduler.core.cluster.ledger import HoldKind
 from shunter_scheduler.core.cluster.slots import Slot, SlotPool
 from shunter_scheduler.core.cluster.stages import LiveStage, Stages
+from shunter_scheduler.core.cluster.warmth import Warmth
 from shunter_scheduler.core.cluster.workers import Cluster
 from shunter_scheduler.core.commands import Command, HandBack, Send
-from shunter_scheduler.core.liveness import Health
+from shunter_scheduler.core.health import Health
 from shunter_scheduler.core.queueing.order import FairOrder
 from shunter_scheduler.core.queueing.queues import Queues
 from shunter_scheduler.core.queueing.usage import OVERHEAD_US, Usage
@@ -37,6 +42,7 @@ class Reconciler:
     usage: Usage
     attempts: Attempts
     health: Health
+    warmth: Warmth
     out: list[Command]
 
     def restore(self, stage: Stage, progress: StageProgress | None, now: int) -> None:
@@ -53,7 +59,10 @@ class Reconciler:
         succeeded = len(settle(live, event.succeeded))
         failures = [failure for failure in event.failed if settle(live, [failure.id])]
         for failure in failures:
-            self.attempts.ended(stage, [failure.id], failure, self._name(stage.worker), now)
+            due_at = self.attempts.ended(
+                stage, [failure.id], failure, self._name(stage.worker), now
+            )
+            live.slot.wanted_at = max(live.slot.wanted_at, due_at)
         # Mostly the store finds that these are not the stage's, and leaves them be.
         if dropped := settle(live, event.dropped):
             self.attempts.ended(stage, dropped, _DROPPED, "", now)
@@ -61,6 +70,9 @@ class Reconciler:
             self._hand_back(live, returned, "", now)
         if ran := succeeded + len(failures):
             self.usage.measured(stage.task, stage.bundle.options.share, ran, event.busy_us)
+            self.warmth.ran(live, now)
+        if event.setup_error:
+            self.health.setup_failed(stage.worker, stage.task, event.setup_error, now)
         self._correct(live, ran + len(dropped), event.busy_us + ran * OVERHEAD_US)
         if succeeded:
             self.health.succeeded(stage.worker, stage.task, now)
@@ -91,10 +103,19 @@ class Reconciler:
         for live in self.stages.on(event.worker):
             if live.confirmed and live.stage.id not in held:
                 self.stages.revoke(live)
-        self.slots.offered(event.worker, event.slots, now)
+        self.slots.offered(event.worker, event.slots, self._is_wanted, now)
         for stage in event.orphans:
             if stage.id not in self.stages.live:
                 self._adopt(stage, now)
+
+    def _is_wanted(self, size: Size) -> bool:
+        return any(queue.shape.size == size for queue in self.queues.by_id.values())
+
+    def drain_if_idle(self, event: DrainIfIdle, _: int) -> None:
+        for worker in self.cluster.named(event.name):
+            if all(hold.kind is HoldKind.KEPT for hold in worker.holds.values()):
+                self.cluster.set_draining(worker.info.id, True)
+                self.out.append(Send(worker.info.id, Drain("it was idle")))
 
     def _adopt(self, stage: Stage, now: int) -> None:
         """Redis rolled back to before this stage. Assuming it again spares a second run."""

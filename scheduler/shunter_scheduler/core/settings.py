@@ -14,6 +14,7 @@ class Settings:
     leader_lease_ms: int = 3000
     stage_ttl_ms: int = 3000
     slot_idle_ms: int = 10_000
+    unplaceable_timeout_ms: int | None = 0  # for tasks that give none; None turns the check off
     max_finished: int = 1_000_000
     min_keep_ms: int = 60_000
     max_payload_bytes: int = 16 * 1024**2

@@ -15,6 +15,7 @@ from shunter_scheduler.core.events import (
     RollCall,
 )
 from shunter_scheduler.core.settings import Settings
+from shunter_scheduler.core.tasks.deadlines import MISSED
 from shunter_scheduler.store.base import Deposed
 from shunter_scheduler.store.namespace import Namespace
 from shunter_scheduler.store.parked import from_parked, merge_alike
@@ -45,6 +46,7 @@ class MemoryStore:
             progress=dict(data.progress),
             unknown_names=sorted(filter(None, data.parked)),
             reasons=list(data.reasons),
+            demand=list(data.demand),
             paused=sorted(data.paused),
             rates=dict(data.rates),
             schedules=list(data.schedules.values()),
@@ -132,6 +134,15 @@ class MemoryStore:
                     data.graph.block(task_id)
             case c.Forward():
                 self._forward(write)
+            case c.PublishDemand(shape, None):
+                del data.demand[shape]
+            case c.PublishDemand(shape, m.Demand() as demand):
+                data.demand[shape] = demand
+            case c.SetDeadline(bundle, kind, at):
+                for task_id, _ in data.waiting(bundle):
+                    data.deadlines.setdefault((kind, task_id), at)
+            case c.EnforceDeadlines():
+                self._enforce_deadlines()
             case c.Propagate():
                 data.graph.propagate()
             case c.SaveRate(limit, None):
@@ -151,6 +162,18 @@ class MemoryStore:
                     data.cancel(run)
             case c.Rank(run, rank) if not data.tasks[run].has_ended:
                 data.ranks[run] = rank
+
+    def _enforce_deadlines(self) -> None:
+        data = self._data
+        for kind, task_id in [key for key, at in data.deadlines.items() if at <= data.now]:
+            del data.deadlines[kind, task_id]
+            task = data.tasks[task_id]
+            applies = kind == "queue_timeout" or task_id in data.parked.get(task.name, ())
+            if applies and task.state == "waiting" and not task.attempt:
+                data.unlist(task_id)
+                data.graph.end(task_id, "failed", MISSED[kind][1])
+        if data.deadlines:
+            data.emit(m.NextDeadline(min(data.deadlines.values())))
 
     def _forward(self, write: c.Forward) -> None:
         data, [task_id] = self._data, write.bundle.ids
@@ -180,7 +203,8 @@ class MemoryStore:
                     self._data.graph.end(task_id, "failed", task.error)
                     continue
                 task.state, task.failures, task.losses = "waiting", bundle.failures, bundle.losses
-                task.alone, task.avoid, task.worker = bundle.alone, bundle.avoid, ""
+                task.alone, task.avoid, task.favour = bundle.alone, bundle.avoid, bundle.favour
+                task.worker = ""
                 self._data.parked.setdefault("", {})[task_id] = write.due_at
 
     def _pages(self, read: c.ReadPages) -> PagesRead | PagesChecked:

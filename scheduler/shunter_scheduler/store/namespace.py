@@ -40,6 +40,8 @@ class Namespace:
     paused: frozenset[str] = frozenset()
     rates: dict[str, int] = field(default_factory=dict)
     schedules: dict[str, m.ScheduleRecord] = field(default_factory=dict)
+    demand: dict[str, m.Demand] = field(default_factory=dict)
+    deadlines: dict[tuple[str, str], int] = field(default_factory=dict)  # by kind and task
     ranks: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -95,11 +97,14 @@ class Namespace:
             self.send(self.claims.get(task.stage, ""), m.Cancel(task.stage, task_id))
         elif task.state != "waiting":
             return
-        elif (
-            not (self.unpark(task.name, [task_id]) or self.unpark("", [task_id])) and task.resolved
-        ):
-            self.emit(m.Cancelled(queue_id(task.name, task.options)), "submit")
+        else:
+            self.unlist(task_id)
         self.graph.end(task_id, "cancelled")
+
+    def unlist(self, task_id: str) -> None:
+        task = self.tasks[task_id]
+        if not (self.unpark(task.name, [task_id]) or self.unpark("", [task_id])) and task.resolved:
+            self.emit(m.Cancelled(queue_id(task.name, task.options)), "submit")
 
     def retry(self, task_id: str) -> None:
         task = self.tasks[task_id]
@@ -107,6 +112,7 @@ class Namespace:
             task.state, task.submitted_at, task.due_at = "waiting", self.now, self.now
             task.failures, task.losses, task.alone, task.error, task.worker = 0, 0, False, "", ""
             self.parked.setdefault("", {})[task_id] = self.now
+            self.deadlines = {key: at for key, at in self.deadlines.items() if key[1] != task_id}
             self.emit(m.Revived(1))
             self.graph.retried(task_id)
 

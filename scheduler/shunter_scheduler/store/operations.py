@@ -1,12 +1,15 @@
 """The core's writes as the operations of commit.lua."""
 
+import json
+
 from shunter_protocol import codec, payloads
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import Assign, Page
+from shunter_protocol.messages import Assign, Demand, IdleSlots, Page
 from shunter_protocol.options import queue_id
 from shunter_protocol.redis.link import Link
 from shunter_protocol.redis.writes import bundle_for_lua, flat, submission_for_lua
 from shunter_scheduler.core import commands as c
+from shunter_scheduler.core.tasks.deadlines import MISSED
 from shunter_scheduler.store.intake import Plain
 
 Operation = tuple[object, ...]
@@ -47,7 +50,18 @@ def operation_for(link: Link, write: c.Write) -> Operation:
         case c.Evict(worker, silent_since, reason):
             return "evict", worker, silent_since, reason
         case c.SetAside(worker, until_at):
-            return "set_aside", worker, until_at
+            return "note_of_worker", worker, "set_aside_until", until_at
+        case c.PublishIdleSlots(worker, slots):
+            return "note_of_worker", worker, "idle_slots", codec.pack(IdleSlots(slots))
+        case c.PublishDemand(shape, demand):
+            return "put", "demand", shape, _demand_as_json(demand) if demand else False
+        case c.SetDeadline(bundle, kind, at):
+            return "set_deadline", bundle_for_lua(bundle), kind, at
+        case c.EnforceDeadlines():
+            errors = {
+                kind: ["error_type", name, "error", text] for kind, (name, text) in MISSED.items()
+            }
+            return "enforce_deadlines", errors
         case c.PublishReason(reason_id, text):
             return "put", "reasons", reason_id, text or False
         case c.Block(bundle, due_at):
@@ -73,6 +87,11 @@ def operation_for(link: Link, write: c.Write) -> Operation:
             return "allow", run_id, most
 
 
+def _demand_as_json(demand: Demand) -> str:
+    counts = {"tasks": demand.tasks, "slots": demand.slots, "task_ms": demand.task_ms}
+    return json.dumps({"task": demand.task, "options": demand.options.fields, **counts})
+
+
 def _result_as_json(link: Link, task_id: str) -> bytes:
     keys = link.keys
     result = link.call("HGET", keys.task(task_id), "result") or link.call(
@@ -90,7 +109,7 @@ def _end_attempt(write: c.EndAttempt) -> Operation:
     fields += ["traceback", failure.traceback]
     if write.due_at is not None:
         fields += ["failures", bundle.failures, "losses", bundle.losses]
-        fields += ["alone", int(bundle.alone), "avoid", bundle.avoid]
+        fields += ["alone", int(bundle.alone), "avoid", bundle.avoid, "favour", bundle.favour]
     elif failure.result:
         fields += ["result", failure.result]
     cause = f"{failure.error_type}: {failure.error}"[:500]

@@ -93,6 +93,8 @@ class RedisStore:
             progress={stage: codec.unpack(StageProgress, body) for stage, body in progress.items()},
             unknown_names=reads.members(link, keys.unknown_names),
             reasons=[each.decode() for each in link.call("HKEYS", keys.reasons)],
+            demand=[each.decode() for each in link.call("HKEYS", keys.demand)],
+            set_aside={w.info.id: w.set_aside_until for w in workers if w.set_aside_until},
             paused=reads.members(link, keys.paused),
             rates={limit: int(at) for limit, at in reads.whole_hash(link, keys.rates).items()},
             schedules=reads.records(link, keys.schedules, ScheduleRecord),

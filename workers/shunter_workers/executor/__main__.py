@@ -10,7 +10,7 @@ import psutil
 
 from shunter._app import App
 from shunter._function import Function
-from shunter._loading import load_app
+from shunter._loading import load_app, user_traceback
 from shunter_protocol import codec
 from shunter_protocol.errors import ShunterError
 from shunter_protocol.names import COMMAND_TASK
@@ -32,18 +32,20 @@ def main(launch: Launch) -> None:
     runner = CallRunner(uplink, launch["worker"], tuple(launch["cards"]))
     threading.Thread(target=_obey, args=(channels.stops, runner), daemon=True).start()
     url, namespace = os.environ["SHUNTER_URL"], os.environ["SHUNTER_NAMESPACE"]
+    process = psutil.Process()
     try:
         app = load_app(launch["app"]) if launch["app"] else App()
+        app._redirect(url, namespace)
+        imported_bytes = process.memory_info().rss
+        _set_up(app, launch["uses"])
     except ShunterError as error:
         uplink.send(BROKEN, str(error))
         uplink.ring()
         sys.exit(1)
-    app._redirect(url, namespace)
     runner.serve(app)
     if launch["allow_commands"]:
         runner.functions[COMMAND_TASK] = Function(COMMAND_TASK, run_command)
-    process = psutil.Process()
-    uplink.send(READY, codec.pack(app._catalog()), process.memory_info().rss)
+    uplink.send(READY, codec.pack(app._catalog()), imported_bytes)
     uplink.ring()
 
     def before_waiting() -> None:
@@ -52,6 +54,20 @@ def main(launch: Launch) -> None:
 
     for call in started_calls(channels, before_waiting):
         runner.start(call)
+    app.close()
+
+
+def _set_up(app: App, names: list[str]) -> None:
+    for name in names:
+        try:
+            app._setups[name].get()
+        except Exception as error:
+            app.close()
+            cause = f"{type(error).__name__}: {error}".splitlines()[0][:300]
+            raise ShunterError(
+                f"the set-up {name} failed with {cause}\n{user_traceback(error)}"
+            ) from None
+    app._prepared.is_sealed = True
 
 
 def _obey(stops: int, runner: CallRunner) -> None:

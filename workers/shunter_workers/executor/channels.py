@@ -38,3 +38,4 @@ class Launch(TypedDict):
     allow_commands: bool
     worker: str
     cards: list[int]
+    uses: list[str]

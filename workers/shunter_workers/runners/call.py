@@ -1,7 +1,6 @@
 """Runs calls of task functions: on the main thread, on other threads, or on one event loop."""
 
 import asyncio
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -86,12 +85,10 @@ class CallRunner:
     def _outcomes(self, parents: list[str]) -> list[Outcome | None]:
         return patiently(lambda: self._app._backend.outcomes(parents))
 
-    @cached_property
+    @property
     def _loop(self) -> asyncio.AbstractEventLoop:
-        """One for the executor's life, so that tasks can keep connections on it."""
-        loop = asyncio.new_event_loop()
-        threading.Thread(target=loop.run_forever, name="shunter-loop", daemon=True).start()
-        return loop
+        """One for the executor's life, so that tasks and set-ups can keep connections on it."""
+        return self._app._prepared.loop
 
     @cached_property
     def _threads(self) -> ThreadPoolExecutor:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from shunter_protocol.messages import Failure, ToWorker
 from shunter_protocol.requests import Answer
 
+COULD_NOT_START = "could not start: "
+
 
 @dataclass(slots=True)
 class Connected:
@@ -24,6 +26,8 @@ class Signalled:
 @dataclass(slots=True)
 class Ready:
     executor: int
+    # By task name. The worker's own code says this, not that of whoever submitted the task.
+    uses: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

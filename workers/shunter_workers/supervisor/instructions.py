@@ -11,6 +11,7 @@ class Setting(NamedTuple):
 
     cards: tuple[int, ...] = ()
     threads: int = 1
+    uses: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)

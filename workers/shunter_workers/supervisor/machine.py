@@ -32,7 +32,7 @@ class Supervisor:
         self.is_draining = False
         self._out: list[Instruction] = []
         self._changed: dict[str, Job] = {}  # those with something to tell Redis
-        self.pool = Pool(self._out, -(-info.cpu_milli // 1000), most_calls)
+        self.pool = Pool(self._out, info, most_calls)
         self.slots = Slots(info, self.pool)
         self._calls = Calls(self._out, self._changed)
         self._grace_ms = grace_ms
@@ -68,7 +68,7 @@ class Supervisor:
     def step(self, now: int) -> list[Instruction]:
         """Call it after events, at `wake_at`, and again while it returns anything."""
         self._calls.tick(now)
-        self.pool.tick(now)
+        self.pool.tick(now, self.slots.by_id.__contains__)
         self._close_jobs(now)
         if self._is_given_up and not self.slots.any_busy:
             self._start_afresh()
@@ -229,17 +229,20 @@ class Supervisor:
 
     def _ready(self, event: events.Ready, _: int) -> None:
         executor = self.pool.executors[event.executor]
-        executor.is_ready, self._failed_starts = True, 0
+        executor.is_ready, self._failed_starts, self.pool.uses = True, 0, event.uses
         self._changed.update(executor.slot.jobs if executor.slot else {})
 
     def _exited(self, event: events.Exited, now: int) -> None:
         executor = self.pool.executors[event.executor]
+        has_failed = not executor.is_ready and not executor.is_killed
         self._calls.exited(executor, event)
         self.pool.exited(executor)
         for job in executor.slot.jobs.values() if executor.slot else ():
             job.hand_back(list(job.open))
             self._changed[job.stage.id] = job
-        if not executor.is_ready and not executor.is_killed:
+            if has_failed and executor.setting.uses:
+                job.report.event.setup_error = _setup_error(event.cause)
+        if has_failed and not executor.setting.uses:
             self._failed_starts += 1
             if self._failed_starts >= FAILED_STARTS_TO_GIVE_UP:
                 self._error = f"executors no longer start: the last one {event.cause}"
@@ -316,6 +319,12 @@ class Supervisor:
         if self._exit_at <= now:
             self._exit_at = NEVER
             self._out.append(Exit(self._error))
+
+
+def _setup_error(cause: str) -> str:
+    if cause.startswith(events.COULD_NOT_START):
+        return cause.removeprefix(events.COULD_NOT_START).splitlines()[0]
+    return f"its set-up {cause}"
 
 
 def _claim_for(job: Job) -> Claim | None:

@@ -1,23 +1,29 @@
 """Executors between slots: which one serves next, and when one is retired."""
 
 import itertools
+from collections.abc import Callable
 
 from shunter_protocol.messages import Stage
+from shunter_protocol.shape import MILLI_PER_CARD, Size, WorkerInfo
 from shunter_protocol.timers import Timers
 from shunter_workers.supervisor.instructions import Instruction, Kill, Setting, Spawn
 from shunter_workers.supervisor.state import Executor
 
-IDLE_MS = 120_000
+LOOK_AGAIN_MS = 1000
+NEGLIGIBLE_BYTES = 32 * 1024**2
 MOST_STARTED_AHEAD = 4
 MOST_CALLS = 2**31  # a ticket has four bytes, so that the largest concurrency's fit in a pipe
 
 
 class Pool:
-    def __init__(self, out: list[Instruction], cpus: int, most_calls: int) -> None:
+    def __init__(self, out: list[Instruction], capacity: WorkerInfo, most_calls: int) -> None:
+        cpus = -(-capacity.cpu_milli // 1000)
         self.executors: dict[int, Executor] = {}
+        self.uses: dict[str, tuple[str, ...]] = {}  # by task name
         self._out = out
+        self._memory_bytes = capacity.memory_bytes
         self._most_calls = most_calls or MOST_CALLS
-        self._most_idle = 2 * cpus + 2
+        self._most_idle = 2 * cpus + 2  # besides those with set-ups
         self._ids = itertools.count(1)
         self._idle: dict[int, Executor] = {}  # longest idle first
         self._timers: Timers[int] = Timers()
@@ -29,36 +35,51 @@ class Pool:
         return self._most_calls - executor.next_call
 
     def take(self, stage: Stage) -> Executor:
-        size = stage.bundle.options.size
-        setting = Setting(stage.cards, -(-size.cpu_milli // 1000))
-        use = (stage.task, size.memory_bytes)
-        fit = [e for e in self._idle.values() if e.setting == setting and _is_clean_for(e, use)]
+        threads = max(1, -(-stage.bundle.options.size.cpu_milli // 1000))
+        setting = Setting(stage.cards, threads, self.uses.get(stage.task, ()))
+        fit = [e for e in self._idle.values() if e.setting == setting and _is_clean_for(e, stage)]
         executor = max(reversed(fit), key=lambda each: each.is_ready, default=None)
         if executor:
             self._unlist(executor)
-        # What an idle executor has allocated on a card is in no ledger.
-        for other in list(self._idle.values()) if stage.cards else ():
-            if other.setting != setting and set(other.setting.cards) & set(stage.cards):
-                self._retire(other)
         executor = executor or self._spawn(setting)
-        executor.last_use = use
+        executor.last_stage = stage
+        if self._idle and (stage.cards or stage.bundle.options.memory_bytes):
+            self._retire_those_in_the_way(stage.cards)
         return executor
 
-    def give_back(self, executor: Executor, now: int) -> None:
+    def give_back(self, executor: Executor, stage: Stage, now: int) -> None:
         self._idle[executor.id] = executor
-        self._timers.set(executor.id, now + IDLE_MS)
+        self._timers.set(executor.id, now + stage.bundle.options.keep_warm_ms)
         if self.calls_left(executor) <= 0:
             self._retire(executor)
         elif len(self._idle) > self._most_idle:
-            self._retire(next(iter(self._idle.values())))
+            plain = [each for each in self._idle.values() if not each.setting.uses]
+            if len(plain) > self._most_idle:
+                self._retire(plain[0])
+
+    def _retire_those_in_the_way(self, cards: tuple[int, ...]) -> None:
+        """What an idle executor still has allocated is in no ledger, so it gives way to slots."""
+        for idle in list(self._idle.values()):
+            alive = [each for each in self.executors.values() if not each.is_killed]
+            memory = sum(
+                e.idle_bytes if e.id in self._idle else _size(e).memory_bytes for e in alive
+            )
+            lacks_memory = memory > self._memory_bytes and idle.idle_bytes > NEGLIGIBLE_BYTES
+            shared = (card for card in cards if card in idle.setting.cards)
+            if lacks_memory or any(_milli_on(card, alive) > MILLI_PER_CARD for card in shared):
+                self._retire(idle)
 
     def exited(self, executor: Executor) -> None:
         self._unlist(executor)
         del self.executors[executor.id]
 
-    def tick(self, now: int) -> None:
+    def tick(self, now: int, is_kept: Callable[[str], bool]) -> None:
+        """The scheduler keeps a slot for work that is restarting, and its executor stays too."""
         for executor in map(self._idle.__getitem__, self._timers.expired(now)):
-            if len(self._idle) > 1 or executor.setting.cards:
+            stage = executor.last_stage
+            if stage and stage.bundle.options.retries and is_kept(stage.slot):
+                self._timers.set(executor.id, now + LOOK_AGAIN_MS)
+            elif len(self._idle) > 1 or executor.setting != Setting():
                 self._retire(executor)
 
     @property
@@ -81,7 +102,19 @@ class Pool:
         self._timers.clear(executor.id)
 
 
-def _is_clean_for(executor: Executor, use: tuple[str, int]) -> bool:
-    """A task answers for what earlier calls of its own left behind, but not for other tasks'."""
-    limit = use[1]
-    return not limit or executor.idle_bytes < (limit if executor.last_use == use else limit // 2)
+def _size(executor: Executor) -> Size:
+    return executor.last_stage.bundle.options.size if executor.last_stage else Size()
+
+
+def _milli_on(card: int, executors: list[Executor]) -> int:
+    on_card = (each for each in executors if card in each.setting.cards)
+    return sum(_size(each).milli_per_card or MILLI_PER_CARD // 4 for each in on_card)
+
+
+def _is_clean_for(executor: Executor, stage: Stage) -> bool:
+    """A task answers for its set-ups and what its own calls left behind, not for other tasks'."""
+    limit, last = stage.bundle.options.memory_bytes, executor.last_stage
+    is_own = last and last.task == stage.task and _size(executor).memory_bytes == limit
+    return not limit or executor.idle_bytes < (
+        limit if is_own or executor.setting.uses else limit // 2
+    )

@@ -46,7 +46,7 @@ class Slots:
         if not slot.jobs and (executor := slot.executor):
             slot.executor = executor.slot = None
             if executor.id in self._pool.executors:
-                self._pool.give_back(executor, now)
+                self._pool.give_back(executor, job.stage, now)
 
     def _open(self, job: Job) -> Slot | None:
         new = Slot(job.stage.slot, job.stage.bundle.options.size, job.stage.cards)

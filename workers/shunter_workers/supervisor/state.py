@@ -15,7 +15,7 @@ class Executor:
     is_ready: bool = False
     is_killed: bool = False
     slot: "Slot | None" = None
-    last_use: tuple[str, int] = ("", 0)  # task name and memory limit
+    last_stage: Stage | None = None
     idle_bytes: int = 0
     next_call: int = 0
     started_to: int = 0

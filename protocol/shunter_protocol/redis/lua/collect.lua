@@ -9,6 +9,7 @@ if call('HGET', prefix .. 'leader', 'token') ~= token then return 0 end
 
 -- Its end may not have reached those that wait for it.
 local has_changes = call('EXISTS', prefix .. 'changed') == 1
+local has_deadlines = call('EXISTS', prefix .. 'deadlines') == 1
 
 local function finished_at(entry) return tonumber(entry[2][2]) end
 
@@ -35,6 +36,9 @@ local function remove_task(id, watched)
   end
   call('UNLINK', TASK .. id, prefix .. 'args:' .. id, prefix .. 'result:' .. id,
     prefix .. 'attempts:' .. id, prefix .. 'parents:' .. id, prefix .. 'children:' .. id)
+  if has_deadlines then
+    call('ZREM', prefix .. 'deadlines', 'queue_timeout ' .. id, 'unplaceable_timeout ' .. id)
+  end
   return 1
 end
 

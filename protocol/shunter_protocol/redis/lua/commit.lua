@@ -217,9 +217,39 @@ function apply.evict(worker, silent_since, reason)
   if renewed_at and tonumber(renewed_at) <= silent_since then remove_worker(worker, reason) end
 end
 
-function apply.set_aside(worker, until_at)
+function apply.note_of_worker(worker, field, value)
   local key = prefix .. 'worker:' .. worker
-  if call('EXISTS', key) == 1 then call('HSET', key, 'set_aside_until', until_at) end
+  if call('EXISTS', key) == 1 then call('HSET', key, field, value) end
+end
+
+-- A deadline is listed as its kind and the task's id. `at` stands in the task's hash too, so that
+-- it lapses with a retry by hand.
+function apply.set_deadline(bundle, kind, at)
+  each_waiting(bundle, function(id)
+    if call('HSETNX', TASK .. id, kind .. '_at', at) == 1 then
+      call('ZADD', prefix .. 'deadlines', at, kind .. ' ' .. id)
+    end
+  end)
+end
+
+function apply.enforce_deadlines(errors)
+  local DEADLINES = prefix .. 'deadlines'
+  for _, entry in ipairs(call('ZRANGE', DEADLINES, 0, now, 'BYSCORE', 'LIMIT', 0, GRAPH_STEPS)) do
+    call('ZREM', DEADLINES, entry)
+    local kind, id = string.match(entry, '(%S+) (%S+)')
+    local state, at, attempt, name, keep = unpack(
+      call('HMGET', TASK .. id, 'state', kind .. '_at', 'attempt', 'name', 'keep'))
+    if state == 'waiting' and at and tonumber(at) <= now and (tonumber(attempt) or 0) == 0
+      and (kind == 'queue_timeout' or call('ZSCORE', prefix .. 'unknown:' .. name, id)) then
+      local queue = unlist(id)
+      if queue then emit('submit', 'cancelled', cmsgpack.pack({queue = queue})) end
+      end_without_result(id, 'failed', errors[kind])
+      count('waiting', 'failed', 1)
+      conclude('failed', {id}, keep_ms_of(keep))
+    end
+  end
+  local next_at = call('ZRANGE', DEADLINES, 0, 0, 'WITHSCORES')[2]
+  if next_at then emit('events', 'next_deadline', cmsgpack.pack({at = tonumber(next_at)})) end
 end
 
 -- Sets a field of one of the leader's hashes, or deletes it if there is no value.

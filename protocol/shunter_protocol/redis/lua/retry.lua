@@ -14,7 +14,7 @@ for i, id in ipairs(input[1]) do
       'retry_token', input[2])
     call('HDEL', key, 'finished_at', 'started_at', 'worker', 'stage', 'why', 'error', 'error_type',
       'traceback', 'result', 'failures', 'losses', 'alone', 'progress', 'progress_message',
-      'cause', 'forward', 'blocked')
+      'cause', 'forward', 'blocked', 'queue_timeout_at', 'unplaceable_timeout_at')
     if forward then call('ZREM', prefix .. 'parents:' .. id, forward) end
     if (own_key and own_key ~= '') or call('EXISTS', prefix .. 'parents:' .. id) == 1 then
       call('HSET', key, 'blocked', 0)

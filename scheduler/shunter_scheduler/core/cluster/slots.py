@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 
 from shunter_protocol.messages import ReleaseSlot, SlotOffer
 from shunter_protocol.shape import Shape, Size
-from shunter_protocol.timers import Timers
+from shunter_protocol.timers import NEVER, Timers
 from shunter_scheduler.core.cluster.ledger import Hold
 from shunter_scheduler.core.cluster.workers import Cluster
-from shunter_scheduler.core.commands import Command, Send
+from shunter_scheduler.core.commands import Command, PublishIdleSlots, Send
+
+LIST_AFTER_MS = 250
 
 
 @dataclass(slots=True, eq=False)
@@ -24,12 +26,18 @@ class Slot:
     shape: Shape | None = None  # None while idle
     lanes: int = 1  # how many calls it runs at once
     tasks: int = 0
+    wanted_at: int = 0  # it is kept for a retry that is due then, or while it is warm
     stages: dict[str, None] = field(default_factory=dict)
 
 
 class SlotPool:
     def __init__(
-        self, cluster: Cluster, out: list[Command], new_id: Callable[[], str], idle_ms: int
+        self,
+        cluster: Cluster,
+        out: list[Command],
+        new_id: Callable[[], str],
+        idle_ms: int,
+        now: int,
     ) -> None:
         self.slots: dict[str, Slot] = {}
         self._cluster = cluster
@@ -37,6 +45,11 @@ class SlotPool:
         self._new_id = new_id
         self._idle_ms = idle_ms
         self._idle: dict[str, dict[str, Slot]] = {}  # by worker, longest idle first
+        # Until then, work that waited for a leader may still be on its way to a queue.
+        self._settled_at = now + idle_ms
+        self._unlisted: dict[str, None] = {}  # workers whose idle slots have changed
+        self._listed: dict[str, list[str]] = {}
+        self._list_at = NEVER
         self._idle_timers: Timers[str] = Timers()
         self._shared: dict[tuple[Shape, int], dict[str, Slot]] = {}
 
@@ -74,16 +87,24 @@ class SlotPool:
         slot.shape = None
         self._list_idle(slot, now)
 
-    def offered(self, worker: str, offers: list[SlotOffer], now: int) -> None:
-        """All of a worker's idle slots. Each is accepted if it still has room, else released."""
+    def offered(
+        self, worker: str, offers: list[SlotOffer], is_wanted: Callable[[Size], bool], now: int
+    ) -> None:
+        """All of a worker's idle slots. A new one is accepted if it has room and may be needed."""
+        self._listed.setdefault(worker, ["whatever an earlier leader listed"])
+        self._unlisted[worker] = None
         offered_ids = {offer.id for offer in offers}
         for slot in list(self._idle.get(worker, {}).values()):
             if slot.id not in offered_ids:
                 self._drop(slot)
         for offer in offers:
-            if offer.id not in self.slots:
+            if offer.id in self.slots:
+                continue
+            if now < self._settled_at or is_wanted(offer.size):
                 self.slots[offer.id] = Slot(offer.id, worker, offer.size, offer.cards)
                 self._list_idle(self.slots[offer.id], now)
+            else:
+                self._out.append(Send(worker, ReleaseSlot(offer.id)))
         self._release_those_in_the_way(worker)
 
     def remove_worker(self, worker: str) -> None:
@@ -93,10 +114,24 @@ class SlotPool:
     def tick(self, now: int) -> None:
         for slot_id in self._idle_timers.expired(now):
             self._release(self.slots[slot_id])
+        if self._list_at <= now:
+            self._publish()
+        elif self._unlisted and self._list_at == NEVER:
+            self._list_at = now + LIST_AFTER_MS
 
     @property
     def wake_at(self) -> int:
-        return self._idle_timers.next_at
+        return min(self._idle_timers.next_at, self._list_at)
+
+    def _publish(self) -> None:
+        for worker in self._unlisted:
+            idle = self._idle.get(worker, {})
+            if list(idle) != self._listed.pop(worker, []):
+                offers = [SlotOffer(slot.id, slot.size, slot.cards) for slot in idle.values()]
+                self._out.append(PublishIdleSlots(worker, offers))
+            if idle:
+                self._listed[worker] = list(idle)
+        self._unlisted, self._list_at = {}, NEVER
 
     def _idle_like(self, worker: str, size: Size, cards: tuple[int, ...]) -> Slot | None:
         for slot in reversed(self._idle.get(worker, {}).values()):
@@ -125,10 +160,12 @@ class SlotPool:
 
     def _list_idle(self, slot: Slot, now: int) -> None:
         self._idle.setdefault(slot.worker, {})[slot.id] = slot
-        self._idle_timers.set(slot.id, now + self._idle_ms)
+        self._idle_timers.set(slot.id, max(now, slot.wanted_at) + self._idle_ms)
+        self._unlisted[slot.worker] = None
 
     def _unlist_idle(self, slot: Slot) -> None:
         self._idle_timers.clear(slot.id)
+        self._unlisted[slot.worker] = None
         del self._idle[slot.worker][slot.id]
         if not self._idle[slot.worker]:
             del self._idle[slot.worker]

@@ -154,7 +154,7 @@ class Placer:
         if favour:
             favoured = judge.best_of(w for w in self._cluster.named(favour) if w not in leaving_out)
             if best and favoured and favoured.wishes <= best.wishes:
-                best, why = favoured, "the task's parent ran there"
+                best, why = favoured, "favoured for this task"
         kept = self._keeping.worker_for(judge.shape) if self._keeping.holds else None
         if kept and kept not in leaving_out:
             ready = judge.offer(kept, kept.free)

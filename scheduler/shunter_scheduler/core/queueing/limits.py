@@ -1,6 +1,8 @@
 """Cluster-wide limits on a task name, or on one group's tasks of it; and pauses."""
 
+import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -99,6 +101,28 @@ class Limits:
             self._hold(queue, limit, reason, is_group, now)
             return None
         return Allowance(running, starts)
+
+    def startable(self, queues: Iterable[Queue], task_ms: float) -> int:
+        """How many tasks of these queues, all of one name, could run at once given the room."""
+        total = 0
+        left: dict[str, int] = {}
+        for queue in queues:
+            options, count = queue.options, queue.record.length
+            if self.paused and self.paused & {f"task {queue.task}", f"group {options.group}"}:
+                continue
+            limits = _limits(queue.task, options) if options.is_limited else []
+            for limit, most, rate, _ in limits:
+                by_count = max(0, most - self._running[limit]) if most else NEVER
+                by_rate = (
+                    math.ceil(task_ms * rate.tasks / rate.per_ms) - self._running[limit]
+                    if rate
+                    else NEVER
+                )
+                count = min(count, left.setdefault(limit, min(by_count, max(1, by_rate))))
+            for limit, *_ in limits:
+                left[limit] -= count
+            total += count
+        return total
 
     def started(self, queue: Queue, tasks: int, now: int) -> None:
         for limit, _, rate, _ in _limits(queue.task, queue.options):

@@ -11,6 +11,7 @@ shape, in lines. A blocked shape takes its lines out in one step, however many g
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 from shunter_protocol.options import Line, Options, Priority
 from shunter_protocol.shape import Shape
@@ -86,6 +87,9 @@ class FairOrder:
     def weight(self, shape: Shape) -> int:
         """That of the highest priority at which the shape waits."""
         return max(WEIGHTS[line.priority] for line in self._lines[shape])
+
+    def queues_of(self, shape: Shape) -> Iterable[Queue]:
+        return chain.from_iterable(self._lines[shape].values())
 
     def most_urgent(self, shape: Shape) -> Iterable[Queue]:
         """The queues of the shape's line with the highest priority."""

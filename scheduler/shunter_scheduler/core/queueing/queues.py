@@ -1,5 +1,7 @@
 """All queues: keeps their order and their stored form in step with their contents."""
 
+from collections.abc import Callable
+
 from shunter_protocol.messages import Bundle, QueueRecord
 from shunter_protocol.options import queue_id
 from shunter_scheduler.core.commands import Command, DropQueue
@@ -12,6 +14,7 @@ from shunter_scheduler.core.queueing.queue import Queue
 class Queues:
     def __init__(self, order: FairOrder, placer: Placer, out: list[Command]) -> None:
         self.by_id: dict[str, Queue] = {}
+        self.on_new: Callable[[Queue, int], None] = lambda queue, now: None
         self._order = order
         self._placer = placer
         self._out = out
@@ -23,15 +26,16 @@ class Queues:
         queue = self.by_id[record.id] = Queue(record, is_stored=True)
         self._placer.arrived(queue.shape, record.length)
         self._order.add(queue, now)
+        self.on_new(queue, now)
 
     def append(self, task: str, bundle: Bundle, now: int) -> None:
-        queue = self._queue_for(task, bundle)
+        queue = self._queue_for(task, bundle, now)
         queue.append(bundle)
         self._placer.arrived(queue.shape, len(bundle.ids))
         self._refile(queue, now)
 
     def put_back(self, task: str, bundle: Bundle, now: int) -> None:
-        queue = self._queue_for(task, bundle)
+        queue = self._queue_for(task, bundle, now)
         queue.put_back(bundle)
         self._refile(queue, now)
 
@@ -78,11 +82,12 @@ class Queues:
         self._out += filter(None, reads)
         self._changed, self._to_read, self._to_check = {}, {}, {}
 
-    def _queue_for(self, task: str, bundle: Bundle) -> Queue:
+    def _queue_for(self, task: str, bundle: Bundle, now: int) -> Queue:
         identity = queue_id(task, bundle.options)
         if (queue := self.by_id.get(identity)) is None:
             record = QueueRecord(identity, task, bundle.options)
             queue = self.by_id[identity] = Queue(record, is_stored=False)
+            self.on_new(queue, now)
         return queue
 
     def _refile(self, queue: Queue, now: int) -> None:

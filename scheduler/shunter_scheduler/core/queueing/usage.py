@@ -1,5 +1,6 @@
 """How long tasks take, and what that costs their share of the cluster."""
 
+import math
 from dataclasses import dataclass
 
 from shunter_protocol.options import Options
@@ -43,6 +44,11 @@ class Usage:
             return UNMEASURED_US, 1
         trusted = 4 * self._means.get((task, None), mean).samples
         return mean.us, max(1, min(int(STAGE_WORK_US / mean.us), trusted, MOST_STAGE_TASKS))
+
+    def task_ms(self, task: str) -> int:
+        """0 if it has not been measured."""
+        mean = self._means.get((task, None))
+        return math.ceil(mean.us / 1000) if mean else 0
 
     def share(self, options: Options) -> float:
         """The largest part of any one resource of the cluster that one call takes up."""

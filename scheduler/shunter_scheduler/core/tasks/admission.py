@@ -20,15 +20,17 @@ from shunter_scheduler.core.commands import (
 )
 from shunter_scheduler.core.events import ParkedRead
 from shunter_scheduler.core.queueing.queues import Queues
+from shunter_scheduler.core.tasks.deadlines import Deadlines
 
 PARKED_PER_READ = 500
 
 
 class Admission:
-    def __init__(self, queues: Queues, out: list[Command]) -> None:
+    def __init__(self, queues: Queues, deadlines: Deadlines, out: list[Command]) -> None:
         self.catalog = {COMMAND_TASK: Definition(COMMAND_TASK, {})}
         self.wake_at = 0  # when the first delayed task is due; a new leader looks at once
         self._queues = queues
+        self._deadlines = deadlines
         self._out = out
         self._newly_known: dict[str, None] = {}
         self._unknown: set[str] = set()
@@ -51,6 +53,8 @@ class Admission:
             if (definition := self.catalog.get(task)) is None:
                 self._unknown.add(task)
                 self._out.append(Park(bundle, unknown_name=task))
+                if not (event.gated or event.due_at > now or bundle.options.delay_ms):
+                    self._deadlines.started_waiting(bundle, is_unknown=True)
                 return
             options = options_of(merge(definition.options, bundle.options.fields))
             try:
@@ -73,6 +77,7 @@ class Admission:
             self._out.append(Park(bundle, due_at=due_at))
             self.expect(due_at)
         else:
+            self._deadlines.started_waiting(bundle, is_unknown=False)
             self._queues.append(task, bundle, now)
 
     def graph_changed(self) -> None:
@@ -85,6 +90,7 @@ class Admission:
         if read.ids:
             self._out.append(Unpark(read.unknown_name, read.ids))
         for task in read.tasks:
+            task.bundle.ready_at = now
             self.submitted(task, now)
         if read.next_at is None:
             return

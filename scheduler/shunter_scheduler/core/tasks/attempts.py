@@ -18,14 +18,17 @@ class Attempts:
         self._out = out
         self._random = random.Random(seed)
 
-    def ended(self, stage: Stage, ids: list[str], failure: Failure, worker: str, now: int) -> None:
+    def ended(self, stage: Stage, ids: list[str], failure: Failure, worker: str, now: int) -> int:
+        """Returns when they run again, or 0."""
         # Those that the stage never took come back through the delayed set, whatever is decided.
         self._admission.expect(now)
         bundle, options = stage.bundle.of(ids), stage.bundle.options
         if failure.ending == "forwarded":
             self._out.append(Forward(stage.id, bundle, failure.error))
-            return
+            return 0
         due_at: int | None = AT_THE_FRONT
+        # Its files and its warm executor are there, unless the worker may be at fault.
+        bundle = replace(bundle, favour=worker, avoid="")
         if failure.ending == "retry":
             wait_ms = failure.after_ms
             due_at = now + (self._backoff_ms(stage, bundle.attempt) if wait_ms is None else wait_ms)
@@ -47,10 +50,11 @@ class Attempts:
                 failure = replace(failure, error=f"{failure.error}; lost {bundle.losses} times")
         elif failure.ending != "interrupted":
             earlier = 0 if failure.made_progress else bundle.failures
-            bundle = replace(bundle, failures=earlier + 1, avoid=worker)
+            bundle = replace(bundle, failures=earlier + 1)
             may_retry = failure.retryable and earlier < options.retries
             due_at = now + self._backoff_ms(stage, earlier) if may_retry else None
         self._out.append(EndAttempt(stage.id, bundle, failure, due_at))
+        return due_at or 0
 
     def _backoff_ms(self, stage: Stage, earlier: int) -> int:
         options = stage.bundle.options

@@ -1,10 +1,19 @@
+-- Takes a waiting task out of the set where it is parked. If there is none, returns its queue.
+local function unlist(id)
+  local name, queue = unpack(call('HMGET', TASK .. id, 'name', 'queue'))
+  if call('ZREM', prefix .. 'unknown:' .. name, id) == 0 then
+    return call('ZREM', prefix .. 'delayed', id) == 0 and queue
+  end
+  if call('EXISTS', prefix .. 'unknown:' .. name) == 0 then call('SREM', prefix .. 'unknown', name) end
+end
+
 -- Cancels tasks that have not finished, and tells the workers of those that run.
 -- Returns each task's state afterwards, nil if it is unknown.
 local function cancel(ids)
   local states, by_keep, by_queue = {}, {}, {}
   for i, id in ipairs(ids) do
-    local state, name, queue, keep, stage, worker, attempt, started_at = unpack(call('HMGET',
-      TASK .. id, 'state', 'name', 'queue', 'keep', 'stage', 'worker', 'attempt', 'started_at'))
+    local state, keep, stage, worker, attempt, started_at = unpack(call('HMGET',
+      TASK .. id, 'state', 'keep', 'stage', 'worker', 'attempt', 'started_at'))
     states[i] = state
     if state == 'waiting' or state == 'running' then
       states[i] = 'cancelled'
@@ -14,12 +23,9 @@ local function cancel(ids)
         record_attempt(id, worker, attempt, started_at, 'cancelled')
         local owner = call('HGET', prefix .. 'claims', stage)
         if owner then send(owner, 'cancel', cmsgpack.pack({stage = stage, id = id})) end
-      elseif call('ZREM', prefix .. 'unknown:' .. name, id) == 1 then
-        if call('EXISTS', prefix .. 'unknown:' .. name) == 0 then
-          call('SREM', prefix .. 'unknown', name)
-        end
-      elseif call('ZREM', prefix .. 'delayed', id) == 0 and queue then
-        by_queue[queue] = (by_queue[queue] or 0) + 1
+      else
+        local queue = unlist(id)
+        if queue then by_queue[queue] = (by_queue[queue] or 0) + 1 end
       end
       local keep_ms = keep_ms_of(keep)
       by_keep[keep_ms] = by_keep[keep_ms] or {}
