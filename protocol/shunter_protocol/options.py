@@ -190,6 +190,7 @@ CALL_ONLY = ("id", "at", "after")
 DECLARATION_ONLY = ("name", "retry_on", "ready", "uses")
 TIMING = ("every", "rest", "cron", "timezone", "overlap", "catch_up")
 _MERGED = ("require", "prefer")
+_TICK_OF_RUN = re.compile(r"@(now)?\d+$")
 UNSET = ""  # a call's field that puts a declared option back to its default
 
 
@@ -257,8 +258,9 @@ class Options:
 
     @cached_property
     def share(self) -> str:
-        """Whose share of the cluster the task uses."""
-        return self.group or (self.generator and f"generator {self.generator}")
+        """Whose share of the cluster the task uses. All runs of a schedule have the same."""
+        owner = self.schedule or _TICK_OF_RUN.sub("", self.generator)
+        return self.group or (owner and f"generator {owner}")
 
     @cached_property
     def line(self) -> Line:
@@ -333,7 +335,7 @@ def check_combination(task: str, options: Options, is_async: bool) -> None:
 def queue_id(task: str, options: Options) -> str:
     return _digest(
         [
-            *(options.shape(task), options.line, options.group, options.generator),
+            *(options.shape(task), options.line, options.share, options.generator),
             *(options.max_running_per_group, options.rate_per_group),
             *(options.queue_timeout_ms > 0, options.unplaceable_timeout_ms),
         ]
