@@ -16,6 +16,15 @@ def nothing():
     pass
 
 
+def insist(call):
+    """For a call that is safe to repeat."""
+    return until(lambda: [call()], 120, ignoring=Unavailable)[0]
+
+
+def lost_too_often(error):
+    return "lost 4 times" in error.error
+
+
 class Workload:
     lasting_keys: tuple[str, ...] = ()  # glob patterns of its keys that outlive every task
 
@@ -39,8 +48,9 @@ class Workload:
     def map(self, task, step, items):
         """Submits, and notes each outcome as a waiting producer is told it."""
         signature = task.options(id=f"{task.name}-{step}")
-        handles = until(lambda: signature.map(items), 120, ignoring=Unavailable)
-        ids = [handle.id for handle in handles]
+        self.watch([handle.id for handle in insist(lambda: signature.map(items))])
+
+    def watch(self, ids):
         self.ids += ids
         app._backend.watch(ids, self.first_outcomes.update)
 

@@ -5,7 +5,7 @@ import time
 
 from shunter import context
 from tests.chaos.ledger import MEANT_TO_FAIL, note
-from tests.chaos.workload import Workload, app
+from tests.chaos.workload import Workload, app, lost_too_often
 
 LARGE = "x" * 40_000
 
@@ -54,4 +54,4 @@ class AtLeastOnce(Workload):
         self.map(short, step, range(self.size))
 
     def judge(self, runs):
-        yield from self.judge_outcomes(runs, may_fail=lambda error: "lost 4 times" in error.error)
+        yield from self.judge_outcomes(runs, may_fail=lost_too_often)

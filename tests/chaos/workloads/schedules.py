@@ -1,0 +1,84 @@
+"""Schedules. Every tick has exactly one task, or is counted as missed if its rule allows that."""
+
+import time
+from collections import defaultdict
+from itertools import chain
+
+from shunter import context
+from shunter._inspect.generators import listing
+from tests.chaos.audit import comes_true
+from tests.chaos.ledger import note
+from tests.chaos.workload import Workload, app, insist
+
+CATCH_UP_S = 60
+
+
+def this_tick():
+    return round(context().scheduled_at.timestamp() * 1000)
+
+
+@app.task
+def ticked(schedule, tick=None):
+    note(f"tick {schedule} {tick or this_tick()}")
+
+
+@app.generator(backoff="50ms", max_backoff="1s")
+def ticking(schedule):
+    if not context().checkpoint:
+        yield ticked.call(schedule, this_tick()).checkpoint(True)
+
+
+# By id: what runs, its period in ms, and its options.
+SCHEDULES = {
+    "overlapping": (ticked, 500, {"every": "500ms", "catch_up": "all", "overlap": True}),
+    "cron": (ticked, 1000, {"cron": "* * * * * *", "catch_up": "all"}),
+    "generating": (ticking, 1000, {"every": "1s", "catch_up": "all", "overlap": True}),
+    "hasty": (ticked, 200, {"every": "200ms", "catch_up": "once"}),
+}
+
+
+class Schedules(Workload):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._rows, self._healed_at = {}, 0
+        self._started = [
+            code.options(id=name, **options).start(name)
+            for name, (code, _, options) in SCHEDULES.items()
+        ]
+
+    def submit(self, step):
+        pass
+
+    def stop(self):
+        """Stopping a generator ends its runs, so first each has to get past the present."""
+        self._healed_at = time.time() * 1000
+
+        def have_caught_up():
+            self._rows = {row["id"]: row for row in self.live.inspect(listing)}
+            runs = self.live.redis().zrange(self.live.keys.generators, 0, -1)
+            ticks = [int(run.split(b"@")[1]) for run in runs if run.startswith(b"generating@")]
+            ticks += [self._rows[name]["last_run_at"] or 0 for name in SCHEDULES]
+            return min(ticks) > self._healed_at
+
+        comes_true(have_caught_up, CATCH_UP_S)
+        for started in self._started:
+            insist(started.stop)
+
+    def judge(self, runs):
+        tasks = {name: defaultdict(set) for name in SCHEDULES}
+        for run in chain.from_iterable(runs.values()):
+            if run.remark.startswith("tick "):
+                _, name, tick = run.remark.split()
+                tasks[name][int(tick)].add(run.task_id)
+        for name, (code, period_ms, options) in SCHEDULES.items():
+            row, own = self._rows[name], tasks[name]
+            if (row["last_run_at"] or 0) <= self._healed_at or not own:
+                yield "a schedule stopped ticking", name
+                continue
+            last = int(self._healed_at) if code is ticking else row["last_run_at"]
+            without_task = [t for t in range(min(own), last + 1, period_ms) if t not in own]
+            if len(without_task) != (row["missed"] if options["catch_up"] == "once" else 0):
+                yield "a tick was lost", f"{name}: {len(without_task)}, and {row['missed']} counted"
+            for tick, ids in own.items():
+                if len(ids) > 1 or (tick - min(own)) % period_ms:
+                    yield "a tick fired twice", f"{name}@{tick}"
