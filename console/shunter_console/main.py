@@ -6,6 +6,7 @@ from collections.abc import Callable
 import typer
 
 from shunter_console import cluster, generators, running, simulate, submitting, tasks
+from shunter_console.autoscaler.command import autoscale
 from shunter_console.output import printable
 from shunter_protocol.errors import ShunterError
 
@@ -30,6 +31,7 @@ def build() -> typer.Typer:
     for other in (submitting.register, cluster.status, tasks.why, cluster.doctor, cluster.dump):
         root.command()(other)
     root.command()(simulate.simulate)
+    root.command()(autoscale)
     groups: dict[str, tuple[str, dict[str, Callable[..., None]]]] = {
         "tasks": (
             "List, show, cancel, retry and pause tasks.",

@@ -1,30 +1,58 @@
 """The `shunter autoscale` command."""
 
+import signal
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
-from shunter_console.output import say_table
-from shunter_protocol.units import about_bytes, format_milli
+from shunter_console.flags import Json, Namespace, Url
+from shunter_console.output import say_json, say_table, start_logging
+from shunter_console.running import _own_name
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.units import about_bytes, format_duration, format_milli
+
+if TYPE_CHECKING:
+    from shunter_console.autoscaler.pools import Pool
 
 
 def autoscale(
     file: Annotated[Path, Argument(metavar="POOLS.toml", show_default=False)],
+    check: Annotated[bool, Option("--check", help="Show the file's pools, and exit.")] = False,
+    logs: Annotated[Path, Option(metavar="FOLDER", help="For each worker's output.")] = Path(
+        ".shunter/workers"
+    ),
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
 ) -> None:
-    """Check a pool file, and show its pools."""
+    """Start workers for the tasks that wait, and stop idle ones. Start several, and one acts."""
+    from shunter_console.autoscaler.loop import Autoscaler
     from shunter_console.autoscaler.pool_file import load_pools
+    from shunter_protocol.redis.address import Address
 
-    say_table(
-        ["pool", "cpu", "memory", "min", "max"],
+    if as_json and not check:
+        raise InvalidInput("--json is for the report of --check: add that, or drop --json")
+    pools = load_pools(file)
+    if check:
+        say_json({"pools": [vars(pool) for pool in pools]}) if as_json else _say_pools(pools)
+        return
+    running = Autoscaler(Address(url, namespace), pools, _own_name(), logs)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: running.stop())
+    start_logging()
+    running.run()
+
+
+def _say_pools(pools: list["Pool"]) -> None:
+    header = ["pool", "cpu", "memory", "gpu", "min", "max", "cost", "idle", "start", "labels"]
+    rows = [
         [
-            [
-                pool.name,
-                format_milli(pool.cpu_milli),
-                about_bytes(pool.memory_bytes),
-                pool.min,
-                pool.max,
-            ]
-            for pool in load_pools(file)
-        ],
-    )
+            *(pool.name, format_milli(pool.cpu_milli), about_bytes(pool.memory_bytes), pool.gpu),
+            *(pool.min, pool.max, f"{pool.cost:g}", format_duration(pool.idle_ms)),
+            "local" if pool.is_local else pool.start[0],
+            " ".join(f"{key}={value}" for key, value in (pool.labels | pool.dedicated).items()),
+        ]
+        for pool in pools
+    ]
+    say_table(header, rows)

@@ -88,6 +88,8 @@ end
 if exchange.draining and call('HSETNX', WORKER, 'draining', 1) == 1 then
   emit('events', 'worker_draining', cmsgpack.pack({worker = worker}))
 end
+-- The autoscaler would otherwise miss short tasks that run between two of its looks.
+if exchange.claims[1] then call('HSET', WORKER, 'claimed_at', now_text) end
 local grants = {}
 for i, request in ipairs(exchange.claims) do grants[i] = claim(request) end
 for _, note in ipairs(exchange.progress) do

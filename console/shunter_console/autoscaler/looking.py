@@ -1,0 +1,34 @@
+"""Reads the cluster into the planner's terms."""
+
+from collections.abc import Iterable
+
+from shunter._inspect import cluster
+from shunter_console.autoscaler.records import BusySlot, Sighting, View
+from shunter_protocol.messages import Stage
+from shunter_protocol.redis import reads
+from shunter_protocol.redis.link import Link
+
+
+def look(link: Link) -> View:
+    # With no leader, the demand is out of date, and new workers would get no work.
+    demand = reads.demand(link) if cluster.leader(link) else {}
+    records = reads.workers(link)
+    claims = link.pipeline([("HGET", link.keys.worker(w.info.id), "claimed_at") for w in records])
+    slots = busy_slots(reads.records(link, link.keys.stages, Stage))
+    workers = {
+        record.info.name: Sighting(
+            record.info, slots.get(record.info.id, []), record.draining, int(claimed_at or 0)
+        )
+        for record, claimed_at in zip(records, claims, strict=True)
+    }
+    return View(reads.now_ms(link), demand=demand, workers=workers)
+
+
+def busy_slots(stages: Iterable[Stage]) -> dict[str, list[BusySlot]]:
+    """By worker id. A shared slot is as old as its oldest stage."""
+    oldest = {stage.slot: stage for stage in sorted(stages, key=lambda each: -each.assumed_at)}
+    slots: dict[str, list[BusySlot]] = {}
+    for stage in oldest.values():
+        shape = stage.bundle.options.shape(stage.task)
+        slots.setdefault(stage.worker, []).append(BusySlot(shape, stage.assumed_at))
+    return slots

@@ -1,0 +1,74 @@
+"""What the planner remembers, sees and decides. Times are Redis's, in ms."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from shunter_protocol.messages import Demand
+from shunter_protocol.shape import Shape, WorkerInfo
+
+
+@dataclass
+class Member:
+    """A worker of a pool, from before it is started until it is known to have stopped."""
+
+    name: str
+    pool: str
+    asked_at: int
+    state: Literal["starting", "running", "stopping"] = "starting"
+    is_launched: bool = False  # until then, a successor can't tell whether its start ran
+    joined_at: int = 0
+    idle_since: int = 0  # once it has joined, one of these two is 0
+    busy_since: int = 0
+    drain_asked_at: int = 0
+    is_draining: bool = False
+    missing_since: int = 0
+    host: str = ""  # of a local worker
+    devices: list[str] = field(default_factory=list)  # a local worker's cards
+
+
+@dataclass
+class History:
+    """How a pool's starts have gone."""
+
+    start_ms: int = 0  # 0 until one has been measured
+    failures: int = 0  # in a row
+    failed_at: int = 0
+    retry_at: int = 0
+
+
+class BusySlot(NamedTuple):
+    shape: Shape
+    since: int
+
+
+class Sighting(NamedTuple):
+    """A worker that is in the cluster now, whoever started it."""
+
+    info: WorkerInfo
+    slots: list[BusySlot]
+    is_draining: bool = False
+    claimed_at: int = 0  # short tasks come and go between two looks
+    holds_reserve: bool = False
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.slots) or self.holds_reserve
+
+
+@dataclass
+class View:
+    now: int
+    acting_since: int = 0  # when this autoscaler took over
+    demand: dict[str, Demand] = field(default_factory=dict)
+    workers: dict[str, Sighting] = field(default_factory=dict)  # by name
+    code: dict[str, frozenset[str]] = field(default_factory=dict)  # each pool's task names
+    ended: dict[str, str] = field(default_factory=dict)  # workers known not to run, and why
+
+
+@dataclass
+class Plan:
+    start: list[str] = field(default_factory=list)  # a pool's name for each new worker
+    drain: list[str] = field(default_factory=list)
+    unholdable: list[str] = field(default_factory=list)  # shape ids
+    news: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

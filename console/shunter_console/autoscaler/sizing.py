@@ -1,0 +1,27 @@
+"""How many slots are worth starting for one shape's backlog."""
+
+from math import ceil
+
+from shunter_protocol.messages import Demand
+
+SHORTEST_START_MS = 1000
+
+
+def slots_worth_starting(demand: Demand, ages_ms: list[int], unmet_ms: int, start_ms: int) -> int:
+    """`ages_ms` is how long each of the shape's busy slots has run its stage. `unmet_ms` is how
+    long there has been a backlog, and `start_ms` how long a worker takes to join.
+
+    A slot for each waiting task would start hundreds of workers for a backlog of short tasks that
+    is gone before the first has joined. So a new slot must have a start-up's worth of work, which
+    clears the backlog within two start-ups of when it arose. What the busy slots will do by then
+    is taken off. New arrivals may use those slots up instead; then the backlog lasts, the time
+    left runs out, and nearly all of it counts.
+    """
+    start_ms = max(start_ms, SHORTEST_START_MS)
+    # Where none has finished, a task is taken to be half done.
+    task_ms = demand.task_ms or 2 * max(ages_ms, default=start_ms)
+    # A measure that the running tasks have all outlasted is out of date.
+    task_ms = max(task_ms, min(ages_ms, default=0), 1)
+    time_left_ms = max(2 * start_ms - unmet_ms, start_ms // 8)
+    turns = demand.tasks / demand.options.concurrency - len(ages_ms) * time_left_ms // task_ms
+    return max(0, min(demand.slots, ceil(turns * min(1, task_ms / start_ms))))

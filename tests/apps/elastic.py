@@ -1,0 +1,22 @@
+import os
+import time
+from pathlib import Path
+
+from shunter import App, context
+
+app = App()
+
+
+@app.task
+def small(gate: str = "") -> str:
+    """With a gate, it notes its start in that folder and runs until the gate is opened."""
+    if gate:
+        Path(gate, f"{context().task_id} {context().attempt}").touch()
+        while not os.path.exists(f"{gate}.open"):
+            time.sleep(0.02)
+    return context().worker
+
+
+@app.task(cpu=2, memory="3Gi")
+def large(gate: str = "") -> str:
+    return small(gate)

@@ -1,0 +1,146 @@
+import json
+import signal
+import time
+
+import pytest
+
+from shunter import TaskFailed
+from tests.apps import elastic
+from tests.scaling.scene import SHUNTER, TWO_POOLS, WAIT
+from tests.support.signals import frozen
+from tests.support.waiting import until
+
+ONE_POOL = 'app = "tests.apps.elastic"\n[pools.small]\ncpu = 1\nmemory = "1Gi"\nmax = 1\n'
+slow = pytest.mark.slow
+
+
+def burst(scene):
+    gate = str(scene.gate)
+    return [elastic.large.submit(gate), *elastic.small.map([gate] * 2)]
+
+
+def pools_that_ran(handles):
+    return [handle.result(WAIT).split("-")[0] for handle in handles]
+
+
+def test_a_mixed_burst_starts_the_right_kinds_and_returns_to_none(scene):
+    scene.autoscaler()
+    assert scene.started() == []
+    handles = burst(scene)
+    scene.until_at_gate(3)
+    scene.open_gate()
+    assert pools_that_ran(handles) == ["large", "small", "small"]
+    scene.until_no_worker()
+    assert scene.started() == ["large", "small", "small"]
+
+
+@pytest.mark.parametrize("moment", ["starting", pytest.param("running", marks=slow)])
+def test_a_killed_autoscalers_successor_finds_its_workers_and_starts_none_twice(scene, moment):
+    handles = burst(scene)
+    first = scene.autoscaler()
+    second = scene.autoscaler(wait_for="stands by") if moment == "running" else None
+    if second:
+        scene.until_at_gate(3)
+    else:
+        until(lambda: first.log_text().count("starting ") == 3, WAIT)
+    first.kill()
+    second = second or scene.autoscaler()
+    scene.until_at_gate(3)
+    scene.said("workers on record: 3")
+    scene.open_gate()
+    assert pools_that_ran(handles) == ["large", "small", "small"]
+    scene.until_no_worker()
+    assert scene.started() == ["large", "small", "small"]
+    assert "starting " not in second.log_text()
+
+
+def test_only_one_of_two_autoscalers_acts_and_it_hands_over_when_stopped(scene):
+    first, second = scene.autoscaler(ONE_POOL), scene.autoscaler(ONE_POOL, wait_for="stands by")
+    worker = elastic.small.submit().result(WAIT)
+    assert "acts for" not in second.log_text()
+    first.send_signal(signal.SIGTERM)
+    assert first.wait(WAIT) == 0
+    assert f"the next autoscaler will find them: {worker}" in first.log_text()
+    assert elastic.small.submit().result(WAIT) == worker
+    until(lambda: "workers on record: 1" in second.log_text())
+    assert scene.started() == ["small"]
+
+
+@slow
+def test_an_autoscaler_that_was_frozen_past_its_lease_starts_nothing(scene):
+    first, second = scene.autoscaler(), scene.autoscaler(wait_for="stands by")
+    with frozen(first):
+        handle = elastic.small.submit(str(scene.gate))
+        scene.until_at_gate(1)
+    until(lambda: "stands by" in first.log_text())
+    scene.open_gate()
+    assert handle.result(WAIT) in second.log_text()
+    scene.until_no_worker()
+    assert scene.started() == ["small"]
+
+
+def test_a_pool_that_fails_to_start_rests_and_a_dearer_one_serves(scene):
+    broken = 'cost = 1\nstart = ["sh", "-c", "echo out of quota; exit 3", "{name}"]'
+    scene.autoscaler(TWO_POOLS.replace("cost = 1", broken))
+    assert pools_that_ran([elastic.small.submit()]) == ["large"]
+    scene.said("small rests 1s: its start command exited with 3, saying: out of quota")
+    hopeless = elastic.small.options(cpu=64, queue_timeout="1h").submit()
+    with pytest.raises(TaskFailed, match="no pool of the autoscaler could ever hold it"):
+        hopeless.result(WAIT)
+    scene.said("no pool can hold small (small: ")
+
+
+@slow
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        (["no-such-program", "{name}"], "no-such-program: No such file or directory"),
+        (["sh", "-c", "sleep 600; :", "{name}"], "it did not join within start_timeout, 1s"),
+    ],
+)
+def test_a_start_that_cant_run_or_hangs_is_given_up(scene, start, cause):
+    scene.autoscaler(f'{ONE_POOL}start = {json.dumps(start)}\nstart_timeout = "1s"')
+    handle = elastic.small.submit()
+    scene.said(f"small rests 2s: {cause}")
+    handle.cancel()
+    scene.until_no_worker()
+
+
+def test_a_pools_own_commands_start_and_stop_a_worker_for_a_plain_producer(scene):
+    stopped = scene.live.folder / "stopped"
+    start = ["sh", "-c", '"$@" &', "sh", *SHUNTER, "worker", "{app}", "{flags}"]
+    stop = ["sh", "-c", f'echo "$@" >> {stopped}', "sh", "{name}", "{pool}", "{memory_mib}"]
+    commands = f"start = {json.dumps(start)}\nstop = {json.dumps(stop)}\n"
+    scene.live.redis().xadd(scene.live.keys.submit, {"task": "small", "id": "plain"})
+    scene.autoscaler(f'{ONE_POOL}{commands}idle = "0s"\nlabels = {{ zone = "eu" }}')
+    worker = elastic.app.handle("plain").result(WAIT)
+    scene.until_no_worker()
+    assert stopped.read_text() == f"{worker} small 1024\n"
+
+
+@slow
+def test_short_tasks_between_two_looks_keep_a_worker(scene):
+    scene.autoscaler(f'{ONE_POOL}idle = "2s"')
+    workers = set()
+    for _ in range(10):
+        workers.add(elastic.small.submit().result(WAIT))
+        time.sleep(0.6)
+    assert len(workers) == 1
+    scene.until_no_worker()
+
+
+@slow
+def test_a_worker_that_dies_is_replaced_and_others_workers_are_left_alone(scene):
+    scene.live.worker(elastic, "mine", "--dedicated", "owner=me")
+    scene.autoscaler(f'{ONE_POOL}min = 1\nidle = "0s"')
+    first = elastic.small.submit().result(WAIT)
+    scene.processes()[0].kill()
+    scene.said(f"{first} is gone: it was ended by signal 9")
+    second = elastic.small.submit().result(WAIT)
+    assert scene.workers() == {"mine": "ready", second: "ready"}
+
+
+@slow
+def test_a_pool_with_no_app_runs_commands(scene):
+    scene.autoscaler('[pools.any]\ncpu = 1\nmemory = "1Gi"\nmax = 1\nallow_commands = true')
+    assert scene.live.cli("run", "--", "echo", "hello").stdout == "hello\n"
