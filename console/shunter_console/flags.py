@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.logs import FORMAT_VARIABLE, LEVEL_VARIABLE
 from shunter_protocol.names import check_name
 
 if TYPE_CHECKING:
@@ -17,12 +18,35 @@ if TYPE_CHECKING:
 Url = Annotated[
     str | None,
     Option(
-        "--url", metavar="URL", help="Redis. [default: SHUNTER_URL, or redis://127.0.0.1:6379/0]"
+        "--url",
+        allow_from_autoenv=False,
+        metavar="URL",
+        help="Redis. [default: SHUNTER_URL, or redis://127.0.0.1:6379/0]",
     ),
 ]
 Namespace = Annotated[
     str | None,
-    Option("--namespace", metavar="NAME", help="[default: SHUNTER_NAMESPACE, or default]"),
+    Option(
+        "--namespace",
+        allow_from_autoenv=False,
+        metavar="NAME",
+        help="[default: SHUNTER_NAMESPACE, or default]",
+    ),
+]
+LogFormat = Annotated[
+    str | None,
+    Option(metavar="FORMAT", envvar=FORMAT_VARIABLE, help="text or json. [default: text]"),
+]
+LogLevel = Annotated[
+    str | None,
+    Option(
+        metavar="LEVEL",
+        envvar=LEVEL_VARIABLE,
+        help="debug, info, warning or error. [default: info]",
+    ),
+]
+Http = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 

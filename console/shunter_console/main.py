@@ -10,6 +10,8 @@ from shunter_console.autoscaler.command import autoscale
 from shunter_console.output import printable
 from shunter_protocol.errors import ShunterError
 
+VARIABLE_PREFIX = "SHUNTER"  # `worker --cpu` is then SHUNTER_WORKER_CPU
+
 
 def _group(about: str) -> typer.Typer:
     # Tracebacks that show local variables could show a password.
@@ -68,6 +70,6 @@ def build() -> typer.Typer:
 
 def main() -> None:
     try:
-        build()(prog_name="shunter")
+        build()(prog_name="shunter", auto_envvar_prefix=VARIABLE_PREFIX)
     except ShunterError as error:
         sys.exit(f"error: {printable(str(error))}")

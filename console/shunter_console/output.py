@@ -1,19 +1,14 @@
 """Printing. Whatever users wrote stays text: no escape code or markup of theirs takes effect."""
 
 import json
-import logging
-import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from shunter_protocol import payloads
+from shunter_protocol.logs import printable as printable
+from shunter_protocol.logs import start_logging as start_logging
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 WIDEST_CELL = 70
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(text: str = "") -> None:
@@ -43,14 +38,3 @@ def _cell(value: object) -> str:
 
 def local_time(ms: int | None) -> str:
     return datetime.fromtimestamp(ms / 1000, UTC).astimezone().strftime("%F %T") if ms else ""
-
-
-def start_logging() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_PrintableFormatter("%(asctime)s %(levelname)-7s %(message)s", "%F %T"))
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
-
-
-class _PrintableFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))

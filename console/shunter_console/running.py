@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from shunter_console.flags import Json, Namespace, Url, pairs
+from shunter_console.flags import Http, Json, LogFormat, LogLevel, Namespace, Url, pairs
 from shunter_console.output import start_logging
 from shunter_protocol import units
 from shunter_protocol.errors import InvalidInput
@@ -27,6 +27,9 @@ def _own_name() -> str:
 def scheduler(
     config: Annotated[Path | None, Option(metavar="FILE", help="Settings, in TOML.")] = None,
     name: Annotated[str | None, Option(metavar="N", help="Shown when it leads.")] = None,
+    http: Http = None,
+    log_format: LogFormat = None,
+    log_level: LogLevel = None,
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
@@ -36,15 +39,24 @@ def scheduler(
     from shunter_scheduler.loop import Scheduler
 
     own_name = check_name("--name", name or _own_name())
-    running = Scheduler(Address(url, namespace), load_settings(config), own_name)
+    address, settings = Address(url, namespace), load_settings(config)
+    running = Scheduler(address, settings, own_name)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: running.stop())
-    start_logging()
+    start_logging(log_format, log_level)
+    if http:
+        from shunter_console.monitoring import endpoints, stored
+        from shunter_scheduler.metrics.monitor import SchedulerMonitor
+
+        lease_ms = settings.leader_lease_ms
+        endpoints.serve(http, SchedulerMonitor(address, running.vitals, lease_ms, stored.describe))
     running.run()
 
 
 def worker(
-    app: Annotated[str | None, Argument(help=APP_HELP, show_default=False)] = None,
+    app: Annotated[
+        str | None, Argument(help=APP_HELP, envvar="SHUNTER_WORKER_APP", show_default=False)
+    ] = None,
     name: Annotated[str | None, Option(metavar="N", help="Unique among live workers.")] = None,
     cpu: Annotated[str | None, Option(metavar="C", help="[default: detected]")] = None,
     memory: Annotated[str | None, Option(metavar="M", help="[default: detected]")] = None,
@@ -61,6 +73,9 @@ def worker(
     recycle_after: Annotated[
         str, Option(metavar="N", help="Replace an executor after this many tasks. 0: never.")
     ] = "0",
+    http: Http = None,
+    log_format: LogFormat = None,
+    log_level: LogLevel = None,
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
@@ -88,8 +103,13 @@ def worker(
         units.parse_duration_ms("--drain-grace", drain_grace),
         units.parse_count("--recycle-after", recycle_after),
     )
-    start_logging()
-    Worker(config).run()
+    start_logging(log_format, log_level)
+    running = Worker(config)
+    if http:
+        from shunter_console.monitoring import endpoints
+
+        endpoints.serve(http, running.monitor())
+    running.run()
 
 
 def _labels(flag: str, given: list[str] | None) -> dict[str, str]:

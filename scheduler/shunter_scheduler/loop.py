@@ -15,6 +15,7 @@ from shunter_scheduler.core.settings import Settings
 from shunter_scheduler.store.base import Deposed, split
 from shunter_scheduler.store.feed import Arrivals, Feed
 from shunter_scheduler.store.redis import RedisStore
+from shunter_scheduler.vitals import Vitals
 
 log = logging.getLogger(__name__)
 STANDBY_POLL_S = 0.1
@@ -25,6 +26,7 @@ COLLECT_EVERY_MS = 1000
 
 class Scheduler:
     def __init__(self, address: Address, settings: Settings, name: str) -> None:
+        self.vitals = Vitals()
         self._is_stopping = False
         self._address = address
         self._settings = settings
@@ -44,6 +46,7 @@ class Scheduler:
                     self._watch.connected(link)
                     self._serve(link)
             except Unavailable as error:
+                self.vitals.lost_redis()
                 self._watch.lost(error)
                 time.sleep(RECONNECT_S)
             except Deposed as error:
@@ -59,6 +62,7 @@ class Scheduler:
                 store.resign()
                 log.info("gave up the lead")
         finally:
+            self.vitals.core = None
             self._token = store.token
 
     def _stand_by(self, store: RedisStore) -> bool:
@@ -66,6 +70,7 @@ class Scheduler:
             return True
         log.info("%s stands by: another scheduler leads", self._name)
         while not self._is_stopping:
+            self.vitals.answered()
             time.sleep(STANDBY_POLL_S)
             if store.take_lead(self._name):
                 return True
@@ -73,18 +78,23 @@ class Scheduler:
 
     def _lead(self, store: RedisStore, feed: Feed) -> None:
         core = Core(self._settings, store.token, store.recover(), store.now())
+        vitals = self.vitals
+        vitals.core, vitals.terms = core, vitals.terms + 1
         replies: list[Reply] = []
         renew_at = collect_at = 0
         while not self._is_stopping:
             wake_at = 0 if replies else min(core.wake_at, renew_at, collect_at)
             arrivals = feed.take(max(0, wake_at - store.now()) / 1000)
-            now = store.now()
-            writes, reads = split(core.step([*replies, *arrivals.events], now))
+            now, began = store.now(), time.monotonic()
+            with vitals.lock:
+                writes, reads = split(core.step([*replies, *arrivals.events], now))
             if writes or arrivals.consumed or now >= renew_at:
                 store.commit(writes, arrivals.consumed, arrivals.plain)
                 if abs(store.now() - now) > self._settings.leader_lease_ms:
                     raise Deposed("Redis's clock jumped")  # every deadline is off
                 renew_at = now + self._settings.leader_lease_ms // RENEWALS_PER_LEASE
+                vitals.answered()
+                vitals.cycles.add(vitals.turned_at - began, 1)
                 _log_news(core, arrivals, writes)
             replies = [store.read(read) for read in reads]
             if now >= collect_at:

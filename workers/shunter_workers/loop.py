@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import tenacity
 
@@ -25,6 +26,10 @@ from shunter_workers.session import Session
 from shunter_workers.supervisor import events
 from shunter_workers.supervisor.instructions import Exit, Rejoin
 from shunter_workers.supervisor.machine import Supervisor
+from shunter_workers.vitals import Vitals
+
+if TYPE_CHECKING:
+    from shunter_workers.metrics import WorkerMonitor
 
 log = logging.getLogger(__name__)
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -36,6 +41,7 @@ def _now() -> int:
 
 class Worker:
     def __init__(self, config: WorkerConfig) -> None:
+        self.vitals = Vitals()
         self._config = config
         self._selector = selectors.DefaultSelector()
         self._supervisor = Supervisor(
@@ -51,6 +57,11 @@ class Worker:
         self._session_descriptors: list[int] = []
         self._exit: Exit | None = None
         self._bell, self._ear = socket.socketpair()
+
+    def monitor(self) -> "WorkerMonitor":
+        from shunter_workers.metrics import WorkerMonitor
+
+        return WorkerMonitor(self._config, self._supervisor, self.vitals)
 
     def run(self) -> None:
         """Until it has drained. It must be called on the main thread."""
@@ -70,6 +81,7 @@ class Worker:
 
     def _turn(self) -> None:
         supervisor, executors, now = self._supervisor, self._executors, _now()
+        self.vitals.turned_at = now / 1000
         executors.tick(now)
         while instructions := supervisor.step(now):
             for instruction in instructions:
@@ -100,6 +112,7 @@ class Worker:
                 crash = f"an executor {event.cause} while the worker was starting"
                 raise ShunterError(self._executors.import_error or crash)
             if not self._supervisor.pool.executors[event.executor].is_killed:
+                self.vitals.crashes += 1
                 log.warning("an executor %s", event.cause)
         elif isinstance(event, Drain):
             log.info("draining: %s", event.reason)
@@ -176,7 +189,7 @@ class Worker:
                 future.set_exception(error)
 
     def _open_session(self, info: WorkerInfo) -> Session:
-        session = Session(self._config.address, info.id)
+        session = Session(self._config.address, info.id, self.vitals)
         try:
             self._watch.connected(session.calls)
             if not self._has_joined:

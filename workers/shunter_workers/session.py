@@ -14,6 +14,7 @@ from shunter_protocol.redis.writes import publish_catalog
 from shunter_protocol.requests import Answer, Exchange
 from shunter_protocol.shape import WorkerInfo
 from shunter_protocol.timers import NEVER
+from shunter_workers.vitals import Vitals
 
 log = logging.getLogger(__name__)
 BLOCK_MS = 2000
@@ -22,7 +23,8 @@ NAME_POLL_S = 0.2
 
 
 class Session:
-    def __init__(self, address: Address, worker: str) -> None:
+    def __init__(self, address: Address, worker: str, vitals: Vitals) -> None:
+        self._vitals = vitals
         self._worker = worker
         self._read_to = self._trimmed_to = b"0"
         self._sent: Exchange | None = None
@@ -83,7 +85,9 @@ class Session:
         if sent is None:
             self.fail("the connection was closed")
         assert sent is not None
-        return wire.receive(self.calls, sent)
+        answer = wire.receive(self.calls, sent)
+        self._vitals.answered(sent, answer.known)
+        return answer
 
     def fail(self, cause: str) -> None:
         raise Unavailable(f"can't reach Redis at {self.calls.address}: {cause}")

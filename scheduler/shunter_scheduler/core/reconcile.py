@@ -50,6 +50,7 @@ class Reconciler:
 
     def confirmed(self, event: Confirmed, now: int) -> None:
         if live := self.stages.live.get(event.stage):
+            self.slots.tally.accepted_offers += not live.confirmed
             self.stages.confirm(live, event.started_at)
 
     def reported(self, event: Reported, now: int) -> None:
@@ -59,6 +60,7 @@ class Reconciler:
         succeeded = len(settle(live, event.succeeded))
         failures = [failure for failure in event.failed if settle(live, [failure.id])]
         for failure in failures:
+            self.slots.tally.of(stage.task).endings[failure.ending] += 1
             due_at = self.attempts.ended(
                 stage, [failure.id], failure, self._name(stage.worker), now
             )
@@ -71,6 +73,7 @@ class Reconciler:
         if ran := succeeded + len(failures):
             self.usage.measured(stage.task, stage.bundle.options.share, ran, event.busy_us)
             self.warmth.ran(live, now)
+            self.slots.tally.ran(stage, live.started_at, succeeded, ran, event.busy_us)
         if event.setup_error:
             self.health.setup_failed(stage.worker, stage.task, event.setup_error, now)
         self._correct(live, ran + len(dropped), event.busy_us + ran * OVERHEAD_US)
@@ -87,6 +90,7 @@ class Reconciler:
 
     def revoked(self, event: Revoked, now: int) -> None:
         if live := self.stages.live.get(event.stage):
+            self.slots.tally.expired_stages += not live.confirmed
             self._close(live, self._name(live.stage.worker), "it no longer held the task", now)
             if live.slot.shape:
                 self.order.wake(live.slot.shape)
@@ -145,6 +149,7 @@ class Reconciler:
             cause = f"worker {worker} was lost: {reason}"
             failure = Failure("", "lost", WORKER_LOST, cause, shared=shared)
             self.attempts.ended(live.stage, list(live.open), failure, worker, now)
+            self.slots.tally.of(live.stage.task).endings["lost"] += len(live.open)
         self.stages.forget(live, now)
 
     def _hand_back(self, live: LiveStage, ids: list[str], avoid: str, now: int) -> None:

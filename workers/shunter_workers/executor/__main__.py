@@ -1,6 +1,5 @@
 """An executor: imports the app, then runs the calls that its supervisor sends."""
 
-import io
 import json
 import os
 import sys
@@ -16,6 +15,7 @@ from shunter_protocol.errors import ShunterError
 from shunter_protocol.names import COMMAND_TASK
 from shunter_workers.executor.channels import BROKEN, IDLE, NUMBER, READY, Channels, Launch
 from shunter_workers.executor.ends import Uplink, end_with_supervisor, started_calls
+from shunter_workers.executor.output import label_logs, label_prints
 from shunter_workers.reaping import brand_this_process
 from shunter_workers.runners.call import CallRunner
 from shunter_workers.runners.command import run_command
@@ -26,8 +26,7 @@ def main(launch: Launch) -> None:
     channels = Channels(*launch["channels"])
     for descriptor in channels:
         os.set_inheritable(descriptor, False)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)  # an executor may be killed at any time
+    label_prints()
     uplink = Uplink(channels)
     runner = CallRunner(uplink, launch["worker"], tuple(launch["cards"]))
     threading.Thread(target=_obey, args=(channels.stops, runner), daemon=True).start()
@@ -35,6 +34,7 @@ def main(launch: Launch) -> None:
     process = psutil.Process()
     try:
         app = load_app(launch["app"]) if launch["app"] else App()
+        label_logs()
         app._redirect(url, namespace)
         imported_bytes = process.memory_info().rss
         _set_up(app, launch["uses"])

@@ -11,6 +11,7 @@ from shunter_protocol.messages import ReleaseSlot, SlotOffer
 from shunter_protocol.shape import Shape, Size
 from shunter_protocol.timers import NEVER, Timers
 from shunter_scheduler.core.cluster.ledger import Hold
+from shunter_scheduler.core.cluster.tally import Tally
 from shunter_scheduler.core.cluster.workers import Cluster
 from shunter_scheduler.core.commands import Command, PublishIdleSlots, Send
 
@@ -40,6 +41,7 @@ class SlotPool:
         now: int,
     ) -> None:
         self.slots: dict[str, Slot] = {}
+        self.tally = Tally()
         self._cluster = cluster
         self._out = out
         self._new_id = new_id
@@ -101,9 +103,11 @@ class SlotPool:
             if offer.id in self.slots:
                 continue
             if now < self._settled_at or is_wanted(offer.size):
+                self.tally.accepted_offers += 1
                 self.slots[offer.id] = Slot(offer.id, worker, offer.size, offer.cards)
                 self._list_idle(self.slots[offer.id], now)
             else:
+                self.tally.rejected_offers += 1
                 self._out.append(Send(worker, ReleaseSlot(offer.id)))
         self._release_those_in_the_way(worker)
 

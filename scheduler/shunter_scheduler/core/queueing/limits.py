@@ -68,6 +68,9 @@ class Limits:
             self.paused.discard(event.what)
             self._eased[event.what] = None
 
+    def is_met(self, limit: str) -> bool:
+        return limit in self._held
+
     def watch(self, live: LiveStage, ids: list[str], sign: int) -> None:
         # A batch runs one task at a time.
         change = sign * (len(ids) if live.slot.lanes > 1 else sign > 0 or not live.open)

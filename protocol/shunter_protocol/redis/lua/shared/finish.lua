@@ -38,6 +38,7 @@ end
 -- Lists tasks that have just finished, for their later removal, and wakes whoever waits for them.
 local function conclude(state, ids, keep_ms)
   if #ids == 0 then return end
+  call('HINCRBY', prefix .. 'counts', 'ever_' .. state, #ids)
   local entry = call('XADD', prefix .. 'finished:' .. state, '*',
     'at', now_text, 'ids', table.concat(ids, ' '))
   call('ZADD', prefix .. 'expiry', now + keep_ms, state .. ' ' .. entry)

@@ -1,0 +1,103 @@
+"""Turns what tasks log and print into log lines that carry their ids."""
+
+import io
+import os
+import re
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from shunter._context import current
+from shunter_protocol.logs import Formatter, start_logging
+
+LONGEST_LINE_BYTES = 64 * 1024
+UNFINISHED_LINE_S = 0.5
+_LINE_END = re.compile(rb"\r\n|[\r\n]")
+
+
+def _task_fields() -> Mapping[str, object]:
+    if (context := current.get(None)) is None:
+        return {}
+    return {"task_id": context.task_id, "attempt": context.attempt, "worker": context.worker}
+
+
+def label_prints() -> None:
+    """Before the app is imported, so that the streams which it keeps are these."""
+    for name, descriptor in (("stdout", 1), ("stderr", 2)):
+        lines: Any = _Lines(name, descriptor)
+        text = io.TextIOWrapper(lines, "utf-8", "backslashreplace", write_through=True)
+        setattr(sys, name, text)
+
+
+def label_logs() -> None:
+    """After the app is imported, which may have set logging up in its own way."""
+    start_logging(fields=_task_fields, stream=sys.__stderr__)
+
+
+class _Lines(io.BufferedIOBase):
+    """Keeps each task's unfinished line apart, since tasks that share a slot print at once."""
+
+    def __init__(self, name: str, descriptor: int) -> None:
+        self.name = f"<{name}>"
+        self._logger = name
+        self._descriptor = descriptor
+        self._formatter = Formatter(_task_fields)
+        self._start_afresh()
+        os.register_at_fork(after_in_child=self._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self._lock = threading.RLock()
+        self._unfinished: dict[object, tuple[bytes, Mapping[str, object], float]] = {}
+        self._sweeper: threading.Thread | None = None
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def write(self, data: Any) -> int:
+        fields, now = _task_fields(), time.time()
+        task = fields.get("task_id")
+        with self._lock:
+            start, _, since = self._unfinished.pop(task, (b"", fields, now))
+            *lines, rest = _LINE_END.split(start + data)
+            if len(rest) >= LONGEST_LINE_BYTES:
+                lines, rest = [*lines, rest], b""
+            if rest:
+                self._unfinished[task] = rest, fields, now if lines else since
+                self._keep_sweeping()
+            for line in filter(None, lines):
+                self._emit(line, fields, now)
+        return len(data)
+
+    def flush(self) -> None:
+        with self._lock:
+            if line := self._unfinished.pop(_task_fields().get("task_id"), None):
+                self._emit(*line)
+
+    def close(self) -> None:
+        self._sweep(float("inf"))
+
+    def _keep_sweeping(self) -> None:
+        def sweep() -> None:
+            while True:
+                time.sleep(UNFINISHED_LINE_S)
+                self._sweep(time.time() - UNFINISHED_LINE_S)
+
+        if self._sweeper is None:
+            self._sweeper = threading.Thread(target=sweep, name="shunter-output", daemon=True)
+            self._sweeper.start()
+
+    def _sweep(self, before: float) -> None:
+        with self._lock:
+            for task in [task for task, line in self._unfinished.items() if line[2] <= before]:
+                self._emit(*self._unfinished.pop(task))
+
+    def _emit(self, line: bytes, fields: Mapping[str, object], at: float) -> None:
+        text = line.decode(errors="backslashreplace")
+        unsent = f"{self._formatter.line(at, 'INFO', self._logger, text, fields)}\n".encode()
+        while unsent:
+            unsent = unsent[os.write(self._descriptor, unsent) :]

@@ -1,0 +1,24 @@
+"""What the worker's loop leaves for another thread to read."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from shunter_protocol.requests import Exchange
+
+
+@dataclass(slots=True)
+class Vitals:
+    turned_at: float = field(default_factory=time.monotonic)
+    answered_at: float | None = None  # when Redis last renewed its lease
+    endings: Counter[str] = field(default_factory=Counter)
+    busy_us: int = 0
+    crashes: int = 0
+
+    def answered(self, exchange: Exchange, is_known: bool) -> None:
+        self.answered_at = time.monotonic() if is_known else None
+        for report in exchange.reports:
+            self.endings["succeeded"] += len(report.event.succeeded)
+            self.busy_us += report.event.busy_us
+            for failure in report.event.failed:
+                self.endings[failure.ending] += 1
