@@ -19,7 +19,6 @@ Url = Annotated[
     str | None,
     Option(
         "--url",
-        allow_from_autoenv=False,
         metavar="URL",
         help="Redis. [default: SHUNTER_URL, or redis://127.0.0.1:6379/0]",
     ),
@@ -28,7 +27,6 @@ Namespace = Annotated[
     str | None,
     Option(
         "--namespace",
-        allow_from_autoenv=False,
         metavar="NAME",
         help="[default: SHUNTER_NAMESPACE, or default]",
     ),

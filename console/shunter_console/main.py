@@ -8,9 +8,8 @@ import typer
 from shunter_console import cluster, generators, running, simulate, submitting, tasks
 from shunter_console.autoscaler.command import autoscale
 from shunter_console.output import printable
+from shunter_console.variables import with_variables
 from shunter_protocol.errors import ShunterError
-
-VARIABLE_PREFIX = "SHUNTER"  # `worker --cpu` is then SHUNTER_WORKER_CPU
 
 
 def _group(about: str) -> typer.Typer:
@@ -70,6 +69,6 @@ def build() -> typer.Typer:
 
 def main() -> None:
     try:
-        build()(prog_name="shunter", auto_envvar_prefix=VARIABLE_PREFIX)
+        with_variables(typer.main.get_command(build()))(prog_name="shunter")
     except ShunterError as error:
         sys.exit(f"error: {printable(str(error))}")

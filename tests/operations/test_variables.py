@@ -3,7 +3,8 @@
 import pytest
 import typer
 
-from shunter_console.main import VARIABLE_PREFIX, build
+from shunter_console.main import build
+from shunter_console.variables import with_variables
 from tests.apps import everyday
 from tests.support.everyday import WAIT
 from tests.support.waiting import until
@@ -13,10 +14,9 @@ SHARED = ("log_format", "log_level", "token")
 
 
 def flags(command=None, parent=None, path=()):
-    command = command or typer.main.get_command(build())
-    prefix = None if parent else VARIABLE_PREFIX
+    command = command or with_variables(typer.main.get_command(build()))
     name = path[-1] if path else "shunter"
-    context = command.context_class(command, parent, name, auto_envvar_prefix=prefix)
+    context = command.context_class(command, parent, name)
     for verb, inner in getattr(command, "commands", {}).items():
         yield from flags(inner, context, (*path, verb))
     for flag in command.params:
