@@ -84,9 +84,10 @@ def workflow(steps: dict[str, Step]) -> None:
     print(f"{took_s / bound_s:.3f}x the bound of {bound_s:.2f} s; {early} started before a parent")
 
 
-def memory_bytes(cluster: PrivateCluster) -> tuple[int, int]:
+def memory_mib(cluster: PrivateCluster) -> tuple[float, float]:
     scheduler = psutil.Process(cluster.processes.schedulers[0].pid)
-    return cluster.redis.info("memory")["used_memory_peak"], scheduler.memory_info().rss
+    redis_bytes = cluster.redis.info("memory")["used_memory_peak"]
+    return redis_bytes / 2**20, scheduler.memory_info().rss / 2**20
 
 
 def fan_in(size: int, _: Path) -> None:
@@ -109,10 +110,10 @@ def chain(size: int, gate: Path) -> None:
 def growth(build: Callable[[int, Path], None], size: int) -> None:
     for each in (size // 10, size):
         with private_cluster(MODULE, 1, 2) as cluster:
-            before, began = memory_bytes(cluster), time.monotonic()
+            before, began = memory_mib(cluster), time.monotonic()
             build(each, cluster.folder / "gate")
             took_s = time.monotonic() - began
-            redis, scheduler = ((b - a) / 2**20 for a, b in zip(before, memory_bytes(cluster)))
+            redis, scheduler = (b - a for a, b in zip(before, memory_mib(cluster), strict=True))
         print(f"{build.__name__} of {each:,}: {took_s:.2f} s", end=", ")
         print(f"Redis's peak +{redis:.1f} MiB, the scheduler +{scheduler:.1f} MiB", flush=True)
 
