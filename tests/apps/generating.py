@@ -77,3 +77,29 @@ def slow(path: Path):
 @app.generator(ready=GATE.exists)
 def gated(path: Path):
     yield note.call(path, "through")
+
+
+@app.generator(retries=0)
+def chained(path: Path, to: int, first: str = ""):
+    before = [first] if first else []
+    for number in range(to):
+        own = f"{context().task_id}-{number}"
+        yield note.options(id=own, after=before).call(path, str(number))
+        before = [own]
+
+
+@app.setup
+async def event_loop():
+    return asyncio.get_running_loop()
+
+
+async def is_on_that_loop():
+    assert asyncio.get_running_loop() is event_loop.get()
+    return True
+
+
+@app.generator(uses=[event_loop], ready=is_on_that_loop, retries=0)
+async def with_setup(path: Path):
+    await is_on_that_loop()
+    for number in range(20):
+        yield note.call(path, str(number))

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from shunter import App, InvalidInput, TaskCancelled, testing
+from shunter import App, InvalidInput, TaskCancelled, TaskFailed, testing
 from shunter._inspect.generators import listing
 from tests.apps import generating as g
 from tests.support.live import Live
@@ -53,6 +53,18 @@ def test_yielded_tasks_take_their_generators_priority(cluster, notes):
     latest = cluster.cli("tasks", "list", "--name", "note", "--limit", "1", "--json")
     task = cluster.show(json.loads(latest.stdout)[0]["id"])
     assert (task["generator"], task["options"]["priority"]) == (started.id, "low")
+
+
+def test_a_yielded_task_can_depend_on_the_one_before(notes):
+    assert g.chained.start(notes, 30).run.result(30) == 30
+    assert lines(notes) == [str(number) for number in range(30)]
+    with pytest.raises(TaskFailed, match="can't depend on nobody"):
+        g.chained.start(notes, 3, "nobody").run.result(30)
+
+
+def test_async_generators_run_on_the_loop_of_their_set_ups(notes):
+    started = [g.with_setup.start(notes) for _ in range(10)]
+    assert [each.run.result(30) for each in started] == [20] * 10
 
 
 def test_an_endless_generator_keeps_few_tasks_waiting(cluster, notes):

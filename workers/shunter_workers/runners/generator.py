@@ -8,9 +8,10 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import AsyncGenerator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncGenerator, Coroutine
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import aclosing, closing
+from functools import partial
 from typing import Any
 
 from shunter._app import App
@@ -35,6 +36,7 @@ class GeneratorRun:
         from shunter._redis.yields import Yields
 
         self._yields = Yields(app._backend, call.id, call.attempt)
+        self._prepared = app._prepared
         self._generator = generator
         self._call = call
         self._context = context
@@ -62,27 +64,38 @@ class GeneratorRun:
     def _pull(self, items: Any) -> bool:
         """True if the generator ran out."""
         if isinstance(items, AsyncGenerator):
-            return asyncio.run(self._pull_async(items))
+            with ThreadPoolExecutor(1, "shunter-credit") as waiter:
+                return bool(self._result(self._pull_async(items, waiter)))
         with closing(items):
             while self._wait_for_credit():
-                if self._is_ready_due() and not self._note_ready(_result(self._generator._ready)):
+                check = self._generator._ready if self._is_ready_due() else None
+                if check and not self._note_ready(self._result(check())):
                     continue
                 if (item := next(items, self)) is self:
                     return True
                 self._add(item)
         return False
 
-    async def _pull_async(self, items: AsyncGenerator[Any, None]) -> bool:
+    async def _pull_async(self, items: AsyncGenerator[Any, None], waiter: Executor) -> bool:
+        aside = partial(asyncio.get_running_loop().run_in_executor, waiter)
         async with aclosing(items):
-            while self._may_yield() or await asyncio.to_thread(self._wait_for_credit):
+            while self._may_yield() or await aside(self._wait_for_credit):
                 if self._is_ready_due() and (check := self._generator._ready):
                     is_ready = await ready if inspect.isawaitable(ready := check()) else ready
-                    if not await asyncio.to_thread(self._note_ready, is_ready):
+                    if not await aside(self._note_ready, is_ready):
                         continue
                 if (item := await anext(items, self)) is self:
                     return True
                 self._add(item)
         return False
+
+    def _result(self, value: object) -> object:
+        """A coroutine gets a loop to itself, unless it needs the one that its set-ups live on."""
+        if not inspect.iscoroutine(value):
+            return value
+        if not self._call.options.uses:
+            return asyncio.run(value)
+        return asyncio.run_coroutine_threadsafe(_sparing_loop(value), self._prepared.loop).result()
 
     def _must_end(self) -> bool:
         return self._context.stopping or self._is_over
@@ -156,5 +169,8 @@ class GeneratorRun:
         return None
 
 
-def _result(check: Any) -> object:
-    return asyncio.run(answer) if inspect.iscoroutine(answer := check()) else answer
+async def _sparing_loop(coroutine: Coroutine[Any, Any, object]) -> object:
+    try:
+        return await coroutine
+    except (SystemExit, KeyboardInterrupt) as error:  # either would stop the loop for all
+        raise RuntimeError(f"the generator raised {error!r}") from error

@@ -10,11 +10,24 @@ local state, current, last_attempt, last_batch, name, schedule = unpack(
   call('HMGET', hash, 'state', 'attempt', 'batch_attempt', 'batch', 'name', 'schedule'))
 if state ~= 'running' or tonumber(current) ~= attempt then return false end
 
-if last_attempt ~= current or tonumber(last_batch) < batch then
+-- A parent may have been yielded earlier in this batch, and so not exist yet.
+local function unknown_parent_of_batch()
+  local coming = {}
   for _, submission in ipairs(submissions) do
-    local unknown = unknown_parent(submission)
-    if unknown then return unknown end
+    local may_join = key_of(submission)
+    for _, id in ipairs(submission.ids) do
+      local parents = submission.parents[id]
+      for _, parent in ipairs(parents and call('EXISTS', TASK .. id) == 0 and parents or {}) do
+        if not coming[parent] and call('EXISTS', TASK .. parent) == 0 then return parent end
+      end
+      coming[id] = coming[id] or parents or not may_join
+    end
   end
+end
+
+if last_attempt ~= current or tonumber(last_batch) < batch then
+  local unknown = unknown_parent_of_batch()
+  if unknown then return unknown end
   local made = 0
   for _, submission in ipairs(submissions) do made = made + create(submission, 'submit', {}) end
   call('HINCRBY', hash, 'yielded', made)
