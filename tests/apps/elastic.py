@@ -20,3 +20,8 @@ def small(gate: str = "") -> str:
 @app.task(cpu=2, memory="3Gi")
 def large(gate: str = "") -> str:
     return small(gate)
+
+
+@app.task
+def nap(seconds: float) -> None:
+    time.sleep(seconds)

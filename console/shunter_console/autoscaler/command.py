@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from shunter_console.flags import Json, Namespace, Url
+from shunter_console.flags import Json, LogFormat, LogLevel, Namespace, Url
 from shunter_console.output import say_json, say_table, start_logging
 from shunter_console.running import _own_name
 from shunter_protocol.errors import InvalidInput
@@ -23,6 +23,8 @@ def autoscale(
         ".shunter/workers"
     ),
     as_json: Json = False,
+    log_format: LogFormat = None,
+    log_level: LogLevel = None,
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
@@ -34,14 +36,33 @@ def autoscale(
     if as_json and not check:
         raise InvalidInput("--json is for the report of --check: add that, or drop --json")
     pools = load_pools(file)
-    if check:
-        say_json({"pools": [vars(pool) for pool in pools]}) if as_json else _say_pools(pools)
-        return
-    running = Autoscaler(Address(url, namespace), pools, _own_name(), logs)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: running.stop())
-    start_logging()
-    running.run()
+    if as_json:
+        say_json({"pools": list(map(_as_data, pools))})
+    elif check:
+        _say_pools(pools)
+    else:
+        running = Autoscaler(Address(url, namespace), pools, _own_name(), logs)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: running.stop())
+        start_logging(log_format, log_level)
+        running.run()
+
+
+def _as_data(pool: "Pool") -> dict[str, object]:
+    """Without its commands, which may hold a password."""
+    amounts = {"cpu": pool.cpu_milli / 1000, "memory": pool.memory_bytes, "gpu": pool.gpu}
+    return {
+        "name": pool.name,
+        "app": pool.app or None,
+        "capacity": amounts | {"resources": pool.resources},
+        "labels": pool.labels,
+        "dedicated": pool.dedicated,
+        "min": pool.min,
+        "max": pool.max,
+        "cost": pool.cost,
+        "idle_ms": pool.idle_ms,
+        "local": pool.is_local,
+    }
 
 
 def _say_pools(pools: list["Pool"]) -> None:

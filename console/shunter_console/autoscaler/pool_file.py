@@ -1,6 +1,7 @@
 """Reads POOLS.toml. Every mistake names its key and the fix."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -99,18 +100,27 @@ _KEYS: dict[str, tuple[str, Callable[[str, Any], object]]] = {
 
 def load_pools(path: Path) -> list[Pool]:
     try:
-        return _pools(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return pools_of(_document(path.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError:
         raise InvalidInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except OSError as error:
         raise InvalidInput(f"{path} can't be read: {error.strerror}") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InvalidInput(f"{path} is not valid TOML: {error}") from None
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
 
 
-def _pools(document: dict[str, Any]) -> list[Pool]:
+def _document(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        key = place and re.match(r"\s*([\w-]{1,80})\s*[=:]", text.split("\n")[int(place[1]) - 1])
+        fix = 'give each key once, and put text in straight quotes, as in memory = "8Gi"'
+        what = f"the line of {key[1]}" if key else "it"
+        raise InvalidInput(f"{what} is not valid TOML: {error}; {fix}") from None
+
+
+def pools_of(document: dict[str, Any]) -> list[Pool]:
     """Keys at the top of the file hold for every pool that doesn't give its own."""
     tables = document.pop("pools", None)
     for key, value in document.items():

@@ -43,11 +43,11 @@ class Pool:
     def worker_name(self, serial: int) -> str:
         return f"{self.name}-auto-{serial:08x}"
 
-    def offer(self, code: frozenset[str]) -> WorkerInfo:
+    def offer(self, code: frozenset[str], worker: str = "") -> WorkerInfo:
         """What one of its workers will offer, if it has the code of these tasks."""
         return WorkerInfo(
-            self.name,
-            self.name,
+            worker or self.name,
+            worker or self.name,
             self.cpu_milli,
             self.memory_bytes,
             (self.gpu_memory_bytes,) * self.gpu,

@@ -5,6 +5,8 @@ from math import ceil
 from shunter_protocol.messages import Demand
 
 SHORTEST_START_MS = 1000
+# Tasks that have never run may be long or may take a millisecond. This many find out.
+MOST_UNTIMED_SLOTS = 64
 
 
 def slots_worth_starting(demand: Demand, ages_ms: list[int], unmet_ms: int, start_ms: int) -> int:
@@ -17,9 +19,11 @@ def slots_worth_starting(demand: Demand, ages_ms: list[int], unmet_ms: int, star
     is taken off. New arrivals may use those slots up instead; then the backlog lasts, the time
     left runs out, and nearly all of it counts.
     """
+    if not (demand.task_ms or ages_ms):
+        return min(demand.slots, MOST_UNTIMED_SLOTS)
     start_ms = max(start_ms, SHORTEST_START_MS)
     # Where none has finished, a task is taken to be half done.
-    task_ms = demand.task_ms or 2 * max(ages_ms, default=start_ms)
+    task_ms = demand.task_ms or 2 * max(ages_ms)
     # A measure that the running tasks have all outlasted is out of date.
     task_ms = max(task_ms, min(ages_ms, default=0), 1)
     time_left_ms = max(2 * start_ms - unmet_ms, start_ms // 8)
