@@ -5,6 +5,7 @@ from shunter._context import Context, context
 from shunter._errors import ResultTimeout, Retry, TaskCancelled, TaskFailed, UnknownTask
 from shunter._generators import Generator, GeneratorHandle, TaskCall
 from shunter._handles import Handle, Handles
+from shunter._services import Service, ServiceHandle
 from shunter._setups import Setup
 from shunter._task import Signature, Task
 from shunter_protocol.errors import BacklogFull, InvalidInput, ShunterError, Unavailable
@@ -20,6 +21,8 @@ __all__ = [
     "InvalidInput",
     "ResultTimeout",
     "Retry",
+    "Service",
+    "ServiceHandle",
     "Setup",
     "ShunterError",
     "Signature",

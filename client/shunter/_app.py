@@ -12,7 +12,8 @@ from shunter._backend import Backend
 from shunter._function import Function
 from shunter._generators import GENERATOR_FIELDS, Generator, GeneratorHandle, unsized
 from shunter._handles import Handle
-from shunter._options import Duration, GeneratorOptions, TaskOptions
+from shunter._options import Duration, GeneratorOptions, ServiceOptions, TaskOptions
+from shunter._services import SERVICE_FIELDS, Service, ServiceHandle, for_a_service
 from shunter._setups import Prepared, Setup
 from shunter._submissions import Calling
 from shunter._task import Signature, Task
@@ -63,7 +64,7 @@ class App:
         if max_backlog is not None:
             self._max_backlog = units.parse_count("max_backlog", max_backlog, least=1)
         self._backlog_wait_ms = units.parse_duration_ms("backlog_wait", backlog_wait)
-        self._tasks: dict[str, Task[..., Any, Any] | Generator[..., Any]] = {}
+        self._tasks: dict[str, Task[..., Any, Any] | Generator[..., Any] | Service[..., Any]] = {}
         self._setups: dict[str, Setup[Any]] = {}
         self._prepared = Prepared()
         self._stand_in: Backend | None = None
@@ -103,6 +104,21 @@ class App:
             raise InvalidInput(f"ready={shown(ready)} is not valid: give a function to call")
         calling, code = self._declare("generator", function, unsized(options), GENERATOR_FIELDS)
         self._tasks[code.name] = Generator(calling, code, ready)
+        return self._tasks[code.name]
+
+    @overload
+    def service(self, function: Callable[P, R], /) -> Service[P, R]: ...
+    @overload
+    def service(
+        self, /, **options: Unpack[ServiceOptions]
+    ) -> Callable[[Callable[P, R]], Service[P, R]]: ...
+
+    def service(self, function: Any = None, /, **options: Any) -> Any:
+        """Declare code that is kept running, from `.options(id=...).start()` until stopped."""
+        if function is None:
+            return functools.partial(self.service, **options)
+        calling, code = self._declare("service", function, for_a_service(options), SERVICE_FIELDS)
+        self._tasks[code.name] = Service(calling, code)
         return self._tasks[code.name]
 
     @overload
@@ -147,6 +163,8 @@ class App:
         yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
         if yields and kind == "task":
             raise InvalidInput(f"{name} yields, and a task has one result: use @app.generator")
+        if yields and kind == "service":
+            raise InvalidInput(f"{name} yields, so it would never run: use @app.generator")
         if not yields and kind == "generator":
             raise InvalidInput(f"{name} has no `yield`: yield task.call(...), or use @app.task")
         if name == COMMAND_TASK:
@@ -179,6 +197,10 @@ class App:
     def generator_handle(self, started_id: str) -> GeneratorHandle:
         """A generator or a schedule that was started earlier, perhaps by another process."""
         return GeneratorHandle(self, check_name("id", started_id, LONGEST_ID))
+
+    def service_handle(self, service_id: str) -> ServiceHandle:
+        """A service that was started earlier, perhaps by another process."""
+        return ServiceHandle(self, check_name("id", service_id))
 
     def close(self) -> None:
         """Close the connections, and tear down set-ups. Both come back if they are used."""

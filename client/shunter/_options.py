@@ -48,6 +48,8 @@ class SharedOptions(UnsizedOptions, total=False):
     resources: Mapping[str, int]
     concurrency: int
     spread: str | None
+    near: str | None
+    within: str | timedelta | None
     preemptible: bool
     rate: str | None
     max_running_per_group: int | None
@@ -82,3 +84,34 @@ class GeneratorOptions(UnsizedOptions, _Declared, total=False):
 
 class StartOptions(UnsizedOptions, _OfOneCall, total=False):
     pass
+
+
+class _OfServices(TypedDict, total=False):
+    cpu: float | str
+    memory: int | str
+    gpu: float | str
+    gpu_memory: int | str
+    resources: Mapping[str, int]
+    require: Labels | None
+    prefer: Labels | None
+    spread: str | None
+    near: str | None
+    within: str | timedelta | None
+    backup: bool
+    on_disconnect: Literal["continue", "stop"]
+    priority: Literal["high", "medium", "low"]
+    group: str | None
+    backoff: Duration
+    max_backoff: Duration
+    stop_grace: Duration
+    keep: Duration
+    keep_warm: Duration
+
+
+class ServiceOptions(_OfServices, total=False):
+    name: str
+    uses: Sequence[Setup[Any]]
+
+
+class ServiceStartOptions(_OfServices, total=False):
+    id: str

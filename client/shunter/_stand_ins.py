@@ -19,7 +19,7 @@ from shunter._handles import Handle
 from shunter._parents import arguments_for
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, ShunterError
-from shunter_protocol.messages import Failure, ScheduleStarted, State, ToScheduler
+from shunter_protocol.messages import Failure, ScheduleStarted, ServiceStarted, State, ToScheduler
 from shunter_protocol.options import Options, merge, options_of
 from shunter_protocol.requests import Submission
 
@@ -61,8 +61,8 @@ class _StandIn:
             return thread.submit(self.submit, submission)
 
     def tell(self, event: ToScheduler) -> None:
-        """A schedule's first run stands for it."""
-        if isinstance(event, ScheduleStarted):
+        """The first run of a schedule or a service stands for it."""
+        if isinstance(event, ScheduleStarted | ServiceStarted):
             first = event.record
             self.submit(Submission(first.task, first.options, [first.id], [first.arguments], False))
 

@@ -15,6 +15,7 @@ from shunter_protocol.options import (
     Fields,
     Options,
     check_combination,
+    check_origin,
     merge,
     options_of,
     to_fields,
@@ -105,6 +106,8 @@ class Calling:
     def _empty(self) -> Submission:
         if self.given and self.repeats:
             raise InvalidInput(f"{self.name} was given a schedule: use .start() to begin it")
+        if self.options.within_us and self.function:
+            check_origin(self.name, self.options)
         return Submission(self.name, self.options, [], [], self.function is not None, self.due_at)
 
     def _add(self, to: Submission, task_id: str, args: Any, kwargs: dict[str, Any]) -> int:

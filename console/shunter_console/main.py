@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from shunter_console import cluster, generators, running, simulate, submitting, tasks
+from shunter_console import cluster, generators, running, services, simulate, submitting, tasks
 from shunter_console.autoscaler.command import autoscale
 from shunter_console.output import printable
 from shunter_console.variables import with_variables
@@ -54,6 +54,14 @@ def build() -> typer.Typer:
                 "run": generators.run,
                 "stop": generators.stop,
             },
+        ),
+        "services": (
+            "List, stop and rearrange services.",
+            {"list": services.list_services, "stop": services.stop, "optimize": services.optimize},
+        ),
+        "delays": (
+            "Show and load the round trips that `near` and `within` go by.",
+            {"show": services.show_delays, "load": services.load_delays},
         ),
         "workers": (
             "List and drain workers.",

@@ -12,7 +12,8 @@ from typer import Option
 
 from shunter_console.flags import Json, Namespace, Url
 from shunter_console.output import say, say_json, say_table
-from shunter_protocol.errors import InvalidInput, ShunterError
+from shunter_console.services import protection_text
+from shunter_protocol.errors import InvalidInput, ShunterError, shown
 from shunter_protocol.units import about_bytes, about_duration
 
 MOST_WAITS_SHOWN = 16
@@ -28,9 +29,14 @@ def simulate(
     tasks: Annotated[
         Path, Option(metavar="FILE", help="CSV: name,cpu,memory,gpu,require,submit_at,duration.")
     ],
+    delays: Annotated[Path | None, Option(metavar="FILE", help="CSV: round trips in ms.")] = None,
     no_wait: Annotated[
         bool, Option("--no-wait", help="One at a time, in file order; drop what fits nowhere.")
     ] = False,
+    optimize: Annotated[bool, Option("--optimize", help="Then plan the services afresh.")] = False,
+    fail: Annotated[
+        list[str] | None, Option(metavar="WORKER", help="Then lose this worker. Repeatable.")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write placements, as CSV.")] = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw a .png, .svg or .pdf.")] = None,
     config: Annotated[Path | None, Option(metavar="FILE", help="The scheduler's settings.")] = None,
@@ -41,17 +47,23 @@ def simulate(
     """Run the scheduler on a virtual clock, from files. It needs no Redis."""
     from shunter_scheduler.config import load_settings
     from shunter_scheduler.simulation import files
+    from shunter_scheduler.simulation.delay_file import read_delays
     from shunter_scheduler.simulation.run import Simulation
     from shunter_scheduler.simulation.summary import summarise
     from shunter_workers.supervisor.calls import OVERRUN_MS
 
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     draw = _drawing(plot) if plot else None
-    _check_outputs({"--out": out, "--plot": plot}, [workers, tasks, config])
+    _check_outputs({"--out": out, "--plot": plot}, [workers, tasks, delays, config])
     infos, workload = files.read_workers(workers), files.read_tasks(tasks, no_wait=no_wait)
     simulation = Simulation(infos, workload, load_settings(config), OVERRUN_MS, no_wait)
+    failing = list(dict.fromkeys(fail or ()))
+    if unknown := set(failing).difference(info.name for info in infos):
+        raise InvalidInput(f"--fail {shown(min(unknown))} is not valid: name a worker of {workers}")
+    if delays:
+        simulation.load_delays(read_delays(delays))
     with _progress(len(workload)) as show:
-        outcome = simulation.run(show)
+        outcome = simulation.run(show, optimizes=optimize, failing=failing)
     figures = summarise(outcome)
     if out:
         with _writing(out), out.open("w", encoding="utf-8", newline="") as stream:
@@ -133,6 +145,8 @@ def _say_figures(figures: dict[str, Any], no_wait: bool) -> None:
     _say_utilisation(figures["utilisation"])
     if not no_wait:
         _say_waits(figures["waits"])
+    if figures["services"]:
+        _say_services(figures["services"])
     _say_unplaced(figures["never_started"], unplaced)
     if held := figures["held_by_parents"]:
         say(f"\n{len(held):,} {unplaced}: a task in `after` never finished ({_some(held)})")
@@ -140,6 +154,26 @@ def _say_figures(figures: dict[str, Any], no_wait: bool) -> None:
 
 def _some(names: list[str]) -> str:
     return ", ".join([*names[:MOST_NAMES_SHOWN], *["..."] * (len(names) > MOST_NAMES_SHOWN)])
+
+
+def _say_services(figures: dict[str, Any]) -> None:
+    say(f"\nservices   {figures['placed']:,} of {figures['total']:,} placed")
+    say(f"           {protection_text(last := figures)}")
+    if optimized := figures["optimized"]:
+        say(f"optimized  {protection_text(last := optimized)}, in {optimized['moves']:,} moves")
+    if failure := figures["failure"]:
+        moved = [f"{name} on {host}" for name, host in failure["restarted"].items()]
+        say(f"failure    of {', '.join(failure['workers'])}")
+        for names, what in ((moved, "restarted"), (failure["lost"], "found no room")):
+            say(f"           {len(names):,} {what}{f' ({_some(names)})' if names else ''}")
+        say(f"           {protection_text(last := failure)}")
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in last["unprotected"].items():
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in sorted(by_reason.items(), key=lambda each: -len(each[1]))[
+        :MOST_SHAPES_SHOWN
+    ]:
+        say(f"{len(names):,} unprotected: {reason} ({_some(names)})")
 
 
 def _say_utilisation(utilisation: dict[str, dict[str, Any]]) -> None:
@@ -158,8 +192,8 @@ def _say_waits(waits: dict[str, Any]) -> None:
     rows = []
     for title, row in wait_rows(waits):
         times = (row[key] for key in ("mean_s", "median_s", "p95_s", "max_s"))
-        shown = ("-" if seconds is None else about_seconds(seconds) for seconds in times)
-        rows.append([title, f"{row['started']:,}", f"{row['never_started']:,}", *shown])
+        cells = ("-" if seconds is None else about_seconds(seconds) for seconds in times)
+        rows.append([title, f"{row['started']:,}", f"{row['never_started']:,}", *cells])
     say()
     header = ["waits", "started", "never", "mean", "median", "95%", "longest"]
     say_table(header, rows[:MOST_WAITS_SHOWN])

@@ -66,6 +66,8 @@ def submit(
 @with_task_options
 def run(
     command: Annotated[list[str], Argument(metavar="-- COMMAND [ARG]...", show_default=False)],
+    service: Annotated[bool, Option("--service", help="Keep it running. Needs --id.")] = False,
+    backup: Annotated[bool, Option("--backup", help="Give the service a backup.")] = False,
     dry_run: DryRun = False,
     as_json: Json = False,
     url: Url = None,
@@ -78,7 +80,17 @@ def run(
     It prints the end of the command's output, and exits with its code. Ctrl-C cancels it.
     """
     from shunter import App, TaskFailed
+    from shunter._services import command_service
 
+    if service:
+        if "id" not in options or dry_run:
+            raise InvalidInput("--service needs an --id to stop it by, and takes no --dry-run")
+        starter = command_service(App(url, namespace)).options(**options, backup=backup)
+        started = starter.start(*command).id
+        say_json({"id": started}) if as_json else say(started)
+        return
+    if backup or "on_disconnect" in options:
+        raise InvalidInput("--backup and --on-disconnect are for services: add --service")
     signature = App(url, namespace).signature(COMMAND_TASK).options(**options)
     if dry_run:
         _dry_run(signature, as_json, url, namespace)

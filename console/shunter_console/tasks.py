@@ -137,11 +137,15 @@ def _short_json(value: object) -> str:
 
 
 def why(task_id: Id, as_json: Json = False, url: Url = None, namespace: Namespace = None) -> None:
-    """Say why a task waits, or why it ran where it did."""
-    from shunter._inspect import tasks, why
+    """Say why a task or a service waits, or why it ran where it did."""
+    from shunter._inspect import services, tasks, why
 
     with connect(url, namespace) as link:
-        answer = {"id": task_id, "state": tasks.state(link, task_id), "why": why.why(link, task_id)}
+        service = (
+            None if link.call("EXISTS", link.keys.task(task_id)) else services.show(link, task_id)
+        )
+        state = service["state"] if service else tasks.state(link, task_id)
+        answer = {"id": task_id, "state": state, "why": why.why(link, task_id)}
     say_json(answer) if as_json else say(answer["why"])
 
 

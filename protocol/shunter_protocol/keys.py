@@ -32,6 +32,10 @@ class Keys:
         self.deadlines = prefix + "deadlines"
         self.rates = prefix + "rates"
         self.schedules = prefix + "schedules"
+        self.services = prefix + "services"
+        self.delays = prefix + "delays"
+        self.probes = prefix + "probes"
+        self.probe_secret = prefix + "probe_secret"
         self.generators = prefix + "generators"
         self.generators_done = prefix + "generators_done"
 

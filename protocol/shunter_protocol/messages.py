@@ -106,6 +106,45 @@ class ScheduleRecord:
 
 
 @dataclass(slots=True)
+class ServiceRecord:
+    id: str
+    task: str
+    options: WireOptions
+    arguments: bytes
+    host: str = ""  # an incarnation, as is `backup`
+    host_name: str = ""  # that of the last host, while it has none
+    cards: tuple[int, ...] = ()
+    unit: str = ""  # what fails together with the host
+    backup: str = ""
+    backup_name: str = ""
+    backup_cards: tuple[int, ...] = ()
+    reason: str = ""  # why it has no host, or no backup
+    is_out_of_range: bool = False  # and has nowhere to go
+    run: str = ""
+    starts: int = 0
+    moves: int = 0
+    failures: int = 0  # in a row
+    last_error: str = ""
+    due_at: int = 0  # when its backoff ends
+    fenced_until: int = 0  # an earlier copy may run until then
+
+
+@dataclass(slots=True)
+class Move:
+    service: str
+    host: str  # names of workers
+    backup: str = ""
+
+
+@dataclass(slots=True)
+class SiteSeen:
+    """Kept after the worker has gone, because it may be an origin."""
+
+    worker: str  # its name
+    site: str
+
+
+@dataclass(slots=True)
 class QueueRecord:
     id: str
     task: str
@@ -279,6 +318,34 @@ class RunEnded:
 
 
 @dataclass(slots=True)
+class ServiceStarted:
+    record: ServiceRecord
+
+
+@dataclass(slots=True)
+class ServiceStopped:
+    id: str
+
+
+@dataclass(slots=True)
+class MovesWanted:
+    moves: list[Move]
+
+
+@dataclass(slots=True)
+class DelaysLoaded:
+    """An operator's whole table: µs by origin, and then by worker name or site."""
+
+    rows: dict[str, dict[str, int]]
+
+
+@dataclass(slots=True)
+class DelaysMeasured:
+    origin: str
+    row: dict[str, int]
+
+
+@dataclass(slots=True)
 class WorkerJoined:
     info: WorkerInfo
 
@@ -353,6 +420,14 @@ class Abandon:
 @dataclass(slots=True)
 class Preempt:
     stage: str
+    at_once: bool = False  # with no grace
+
+
+@dataclass(slots=True)
+class StandBy:
+    """The worker keeps an executor imported for each of these, because it is their backup."""
+
+    slots: list[SlotOffer]
 
 
 @dataclass(slots=True)
@@ -389,5 +464,10 @@ ToScheduler = (
     | ScheduleStopped
     | RunWanted
     | RunEnded
+    | ServiceStarted
+    | ServiceStopped
+    | MovesWanted
+    | DelaysLoaded
+    | DelaysMeasured
 )
-ToWorker = Assign | ReleaseSlot | Abandon | Preempt | Cancel | Drain
+ToWorker = Assign | ReleaseSlot | Abandon | Preempt | Cancel | Drain | StandBy

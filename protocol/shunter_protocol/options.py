@@ -11,6 +11,8 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
+from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -24,6 +26,8 @@ Priority = Literal["high", "medium", "low"]
 MOST_CONCURRENCY = 10_000
 MOST_MAP_ITEMS = 256
 LONGEST_KEY = 1000
+_US_PER = {"us": 1, "ms": 1000, "s": 1_000_000}
+_BUDGET = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(us|ms|s)")
 
 
 def _cpu(name: str, value: object) -> int:
@@ -45,6 +49,16 @@ def _timeout(name: str, value: object) -> int:
     if ms := units.parse_duration_ms(name, value):
         return ms
     raise InvalidInput(f"{name}={shown(value)} would end every task at once: write None for none")
+
+
+def _within(name: str, value: object) -> int:
+    text = f"{value / timedelta(milliseconds=1):f}ms" if isinstance(value, timedelta) else value
+    match = isinstance(text, str) and _BUDGET.fullmatch(text.strip())
+    if match and (us := int(Decimal(match[1]) * _US_PER[match[2]])):
+        return us
+    raise InvalidInput(
+        f'{name}={shown(value)} is not valid: write a round trip with its unit, such as "10ms"'
+    )
 
 
 def _mapping(name: str, value: object, example: str) -> dict[str, Any]:
@@ -156,6 +170,10 @@ KINDS = {
     "require": _Kind("require", _labels, _json),
     "prefer": _Kind("prefer", _labels, _json),
     "spread": _Kind("spread", check_name),
+    "near": _Kind("near", check_name),
+    "within": _Kind("within_us", _within, lambda us: f"{units.format_milli(us)}ms"),
+    "backup": _Kind("backup", flag, json.dumps),
+    "on_disconnect": _Kind("on_disconnect", one_of("continue", "stop")),
     "priority": _Kind("priority", one_of("high", "medium", "low")),
     "group": _Kind("group", check_name),
     "delay": _duration("delay_ms"),
@@ -180,6 +198,7 @@ KINDS = {
 # Only Shunter sets these, but they are stored and travel with the options.
 _MARKS = {
     "is_generator": _Kind("is_generator", flag),
+    "is_service": _Kind("is_service", flag),
     "uses": _Kind("uses", lambda _, names: tuple(names.split())),
     "generator": _Kind("generator", lambda _, run: run),
     "schedule": _Kind("schedule", lambda _, schedule: schedule),
@@ -208,6 +227,11 @@ class Options:
     require: LabelChoices = ()
     prefer: LabelChoices = ()
     spread: str = ""
+    near: str = ""
+    within_us: int = 0
+    backup: bool = False
+    on_disconnect: Literal["continue", "stop"] = "continue"
+    is_service: bool = False
     priority: Priority = "medium"
     group: str = ""
     delay_ms: int = 0
@@ -254,7 +278,8 @@ class Options:
         )
 
     def shape(self, task: str) -> Shape:
-        return Shape(task, self.size, self.require, self.prefer, self.spread)
+        place = (self.require, self.prefer, self.spread, self.near, self.within_us)
+        return Shape(task, self.size, *place, self.preemptible, self.is_service)
 
     @cached_property
     def share(self) -> str:
@@ -318,7 +343,20 @@ def options_from_text(text: str) -> Options:
     return Options(text=text, fields=fields, **values)
 
 
+def check_origin(task: str, options: Options) -> None:
+    """A declaration may give `within`, and leave `near` to each call."""
+    if options.within_us and not options.near:
+        raise InvalidInput(f"{task} has within but no origin: add near=, a worker, site or service")
+
+
 def check_combination(task: str, options: Options, is_async: bool) -> None:
+    if options.near and not options.within_us:
+        raise InvalidInput(f'{task} has near but no budget: add within=, such as "10ms"')
+    if (options.backup or options.on_disconnect == "stop") and not options.is_service:
+        name = "backup" if options.backup else "on_disconnect"
+        raise InvalidInput(
+            f"{task} has {name}, which is for services: use @app.service, or `run --service`"
+        )
     if options.at_most_once and options.preemptible:
         raise InvalidInput(
             f'{task} has on_lost="fail" and is preemptible, but an evicted task runs again: '

@@ -35,6 +35,10 @@ class Shape(NamedTuple):
     require: LabelChoices = ()
     prefer: LabelChoices = ()
     spread: str = ""
+    near: str = ""
+    within_us: int = 0
+    preemptible: bool = False  # so it may borrow a reserve
+    is_service: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,23 +2,31 @@
 
 from typing import Any
 
+from shunter_protocol.messages import ServiceRecord
 from shunter_protocol.options import Fields, merge, options_of
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link
 from shunter_scheduler.core.cluster.snapshot import Snapshot
 from shunter_scheduler.core.machine import Core
+from shunter_scheduler.core.services.book import ZONE_UNIT, Book
 from shunter_scheduler.core.settings import Settings
 from shunter_scheduler.store.redis import RedisStore
 
 
-def _core(link: Link) -> Core:
+def _core(link: Link, settings: Settings | None = None) -> Core:
     placement = link.call("HGET", link.keys.leader, "placement")
-    settings = Settings(placement="spread" if placement == b"spread" else "pack")
+    settings = settings or Settings(placement="spread" if placement == b"spread" else "pack")
     return Core(settings, "preview", RedisStore(link, settings).recover(), reads.now_ms(link))
 
 
 def cluster_cache(link: Link) -> Any:
     return Snapshot.of(_core(link).cluster).as_data()
+
+
+def service_book(link: Link) -> Book:
+    records = reads.records(link, link.keys.services, ServiceRecord)
+    by_zone = any(record.unit.startswith(ZONE_UNIT) for record in records)
+    return _core(link, Settings(failure_unit="zone" if by_zone else "worker")).services.book
 
 
 def where_it_would_go(link: Link, task: str, given: Fields) -> dict[str, Any]:

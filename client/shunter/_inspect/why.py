@@ -1,6 +1,7 @@
 """Why a task waits, or why it ran where it did."""
 
 from shunter._errors import UnknownTask
+from shunter._inspect import services
 from shunter_protocol import codec
 from shunter_protocol.messages import QueueRecord, Stage
 from shunter_protocol.options import KINDS, limit_id, options_of, shape_id
@@ -24,6 +25,8 @@ def why(link: Link, task_id: str) -> str:
         if value is not None
     }
     if not task:
+        if of_service := services.why(link, task_id):
+            return of_service
         raise UnknownTask(task_id)
     now, state = reads.now_ms(link), task["state"]
 

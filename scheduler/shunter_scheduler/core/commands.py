@@ -13,6 +13,7 @@ from shunter_protocol.messages import (
     Failure,
     QueueRecord,
     ScheduleRecord,
+    ServiceRecord,
     SlotOffer,
     Stage,
     StageProgress,
@@ -20,6 +21,7 @@ from shunter_protocol.messages import (
 )
 from shunter_protocol.options import Options
 from shunter_protocol.requests import Submission
+from shunter_protocol.services import DelayRecord
 
 
 @dataclass(slots=True)
@@ -186,6 +188,23 @@ class DropSchedule:
 
 
 @dataclass(slots=True)
+class SaveService:
+    id: str
+    record: ServiceRecord | None  # None deletes
+
+
+@dataclass(slots=True)
+class CancelRun:
+    run: str
+
+
+@dataclass(slots=True)
+class SaveDelays:
+    field: str
+    record: DelayRecord | None
+
+
+@dataclass(slots=True)
 class Rank:
     run: str
     rank: float
@@ -272,6 +291,9 @@ Write = (
     | StartRun
     | SaveSchedule
     | DropSchedule
+    | SaveService
+    | CancelRun
+    | SaveDelays
     | Rank
     | Allow
     | SetDeadline

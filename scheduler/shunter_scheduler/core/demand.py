@@ -1,6 +1,7 @@
 """Declared demand: what waits for room alone, as absolute counts for each shape."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from shunter_protocol.messages import Demand
 from shunter_protocol.options import shape_id
@@ -19,6 +20,8 @@ class Demands:
         self._limits = limits
         self._usage = usage
         self._out = out
+        self._of_tasks: dict[str, Demand] = {}
+        self._of_services: dict[str, Demand] = {}
         self._published: dict[str, Demand | None] = {}
 
     def restore(self, published: list[str]) -> None:
@@ -28,6 +31,16 @@ class Demands:
         """Tasks that wait on a time or a parent are in no queue, and so are not counted."""
         wanted = zip(range(MOST_SHAPES), blocked, strict=False)
         current = {shape_id(s): demand for _, s in wanted if (demand := self._of(s))}
+        self._of_tasks = current
+        self._update()
+
+    def publish_for_services(self, missing: dict[str, Demand]) -> None:
+        """The hosts and backups that found no room."""
+        self._of_services = dict(islice(missing.items(), MOST_SHAPES))
+        self._update()
+
+    def _update(self) -> None:
+        current = self._of_tasks | self._of_services
         for shape in self._published | current:
             if shape not in current or current[shape] != self._published.get(shape):
                 self._out.append(PublishDemand(shape, current.get(shape)))

@@ -7,11 +7,13 @@ from shunter_protocol.messages import (
     Page,
     QueueRecord,
     ScheduleRecord,
+    ServiceRecord,
     Stage,
     StageProgress,
     Submitted,
     ToScheduler,
 )
+from shunter_protocol.services import DelayRecord
 from shunter_protocol.shape import WorkerInfo
 
 
@@ -61,6 +63,8 @@ class Recovered:
     paused: list[str] = field(default_factory=list)
     rates: dict[str, int] = field(default_factory=dict)
     schedules: list[ScheduleRecord] = field(default_factory=list)
+    services: list[ServiceRecord] = field(default_factory=list)
+    delays: list[DelayRecord] = field(default_factory=list)
 
 
 Reply = PagesRead | PagesChecked | ParkedRead | RollCall

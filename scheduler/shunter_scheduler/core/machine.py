@@ -26,6 +26,10 @@ from shunter_scheduler.core.queueing.order import FairOrder
 from shunter_scheduler.core.queueing.queues import Queues
 from shunter_scheduler.core.queueing.usage import Usage
 from shunter_scheduler.core.reconcile import Reconciler
+from shunter_scheduler.core.services.book import Book
+from shunter_scheduler.core.services.keeper import Keeper
+from shunter_scheduler.core.services.records import Records
+from shunter_scheduler.core.services.runs import Runs
 from shunter_scheduler.core.settings import Settings
 from shunter_scheduler.core.tasks.admission import Admission
 from shunter_scheduler.core.tasks.attempts import Attempts
@@ -71,7 +75,11 @@ class Core:
         preemption = Preemption(cluster, placer, slots, stages, order, usage, limits, out)
         self.demands = Demands(order, limits, usage, out)
         self.blocked = Blocked(cluster, placer, order, preemption, self.demands, out, settings)
-        stages.watchers += [limits.watch, self._pulls.watch, preemption.watch]
+        book = Book(cluster, by_zone=settings.failure_unit == "zone")
+        runs = Runs(book, Records(out), slots, stages, attempts, preemption, out, new_id)
+        self.admission.on_service_run, attempts.on_service_failure = runs.submitted, runs.failed
+        self.services = Keeper(runs, placer, self.demands, out, settings)
+        stages.watchers += [limits.watch, self._pulls.watch, preemption.watch, runs.watch]
         self._timed: tuple[_Timed, ...] = (
             health,
             stages,
@@ -79,6 +87,7 @@ class Core:
             self.leases,
             limits,
             self.schedules,
+            self.services,
             self._deadlines,
             self._unplaceable,
             self.blocked,
@@ -144,8 +153,13 @@ class Core:
             messages.ScheduleStopped: lambda event, _: self.schedules.stop(event.id),
             messages.RunWanted: lambda event, _: self.schedules.want_run(event.schedule),
             messages.RunEnded: self.schedules.run_ended,
+            messages.ServiceStarted: self.services.started,
+            messages.ServiceStopped: self.services.stopped,
+            messages.MovesWanted: self.services.moves_wanted,
+            messages.DelaysLoaded: self.services.origins.put,
+            messages.DelaysMeasured: self.services.origins.put,
             messages.WorkerJoined: self._worker_joined,
-            messages.WorkerDraining: lambda event, _: self.cluster.set_draining(event.worker, True),
+            messages.WorkerDraining: self._worker_draining,
             messages.WorkerLeft: self._worker_left,
             messages.Confirmed: self._reconciler.confirmed,
             messages.Reported: self._reconciler.reported,
@@ -169,8 +183,14 @@ class Core:
     def _worker_joined(self, event: messages.WorkerJoined, now: int) -> None:
         self.cluster.put_worker(event.info)
         self.leases.joined(event.info.id)
+        self.services.origins.joined(event.info)
+
+    def _worker_draining(self, event: messages.WorkerDraining, now: int) -> None:
+        self.cluster.set_draining(event.worker, True)
+        self.services.worker_going(event.worker)
 
     def _worker_left(self, event: messages.WorkerLeft, now: int) -> None:
+        self.services.worker_going(event.worker)
         self._reconciler.worker_left(event, now)
         self.leases.left(event.worker)
 
@@ -179,11 +199,15 @@ class Core:
         self.blocked.restore(state.reasons, state.demand, now)
         self.limits.restore(state.paused, state.rates)
         self.schedules.restore(state.schedules)
+        for delays in state.delays:
+            self.services.origins.put(delays)
         for info in state.workers:
             self.cluster.put_worker(info)
+            self.services.origins.joined(info)
         for worker in state.draining:
             self.cluster.set_draining(worker, True)
         self.health.restore(state.set_aside, now)
+        self.services.restore(state.services)
         for record in state.queues:
             self.queues.restore(record, now)
         for stage in state.stages:

@@ -45,6 +45,7 @@ class Preemption:
     def __post_init__(self) -> None:
         self._preemptible: dict[str, dict[str, None]] = {}  # stages, by worker
         self._plans: list[_Plan] = []
+        self._reclaimed: set[str] = set()  # stages that were evicted for a service
 
     def watch(self, live: LiveStage, _: list[str], sign: int) -> None:
         stage = live.stage
@@ -55,11 +56,27 @@ class Preemption:
             own[stage.id] = None
         elif not live.open:
             del own[stage.id]
+            self._reclaimed.discard(stage.id)
         if not own:
             del self._preemptible[stage.worker]
 
     def is_ending(self, slot_stages: Iterable[str]) -> bool:
+        if self._reclaimed and not self._reclaimed.isdisjoint(slot_stages):
+            return True
         return any(stage in plan.stages for plan in self._plans for stage in slot_stages)
+
+    def reclaim(self, worker: Worker, *, at_once: bool) -> None:
+        """Evicts the tasks that have borrowed room which is now a service's home."""
+        own = [self.stages.live[stage] for stage in self._preemptible.get(worker.info.id, ())]
+        own.sort(key=lambda live: (live.stage.id not in self._reclaimed, -live.stage.assumed_at))
+        room, nothing = worker.promised.lendable, worker.promised.nothing
+        for slot in dict.fromkeys(live.slot for live in own):
+            before, room = room, room.plus(slot.size, slot.cards, 1)
+            if before.each(min, nothing) != room.each(min, nothing):
+                stages = [s for s in slot.stages if self.stages.live[s].open]
+                for stage in (each for each in stages if each not in self._reclaimed):
+                    self.out.append(Send(worker.info.id, Preempt(stage, at_once)))
+                self._reclaimed.update(stages)
 
     def make_room(self, blocked: Iterable[Shape]) -> list[tuple[Shape, str, Cards]]:
         """Returns where a shape's room comes free bit by bit, and so has to be kept for it."""
@@ -105,6 +122,8 @@ class Preemption:
         kept_for = [hold.shape for hold in worker.kept if hold.shape != shape]
         if any(self.order.has(other) and self.order.weight(other) >= weight for other in kept_for):
             return None
+        if worker.promises and not shape.preemptible and worker.promises.spare.lacks(shape.size):
+            return None  # evicting would only empty the reserve
         room = self._room_to_come(worker)
         victims = fewest_to_end(room, shape.size, self._candidates(worker, weight))
         if victims is None:
@@ -120,7 +139,7 @@ class Preemption:
         )
 
     def _room_to_come(self, worker: Worker) -> Room:
-        room = worker.free
+        room = worker.free.each(min, worker.promises.lendable) if worker.promises else worker.free
         for plan in self._plans:
             if plan.worker == worker.info.id:
                 ending = [hold for hold in plan.victims if worker.holds.get(hold.id) is hold]

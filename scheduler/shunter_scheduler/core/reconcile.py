@@ -76,6 +76,9 @@ class Reconciler:
             self.slots.tally.ran(stage, live.started_at, succeeded, ran, event.busy_us)
         if event.setup_error:
             self.health.setup_failed(stage.worker, stage.task, event.setup_error, now)
+            if stage.bundle.options.is_service:
+                failure = Failure("", "exception", "SetUpFailed", event.setup_error)
+                self.attempts.on_service_failure(stage, failure)
         self._correct(live, ran + len(dropped), event.busy_us + ran * OVERHEAD_US)
         if succeeded:
             self.health.succeeded(stage.worker, stage.task, now)
@@ -154,6 +157,8 @@ class Reconciler:
 
     def _hand_back(self, live: LiveStage, ids: list[str], avoid: str, now: int) -> None:
         stage = live.stage
+        if stage.bundle.options.is_service:
+            return
         bundle = replace(stage.bundle, ids=ids, avoid=avoid or stage.bundle.avoid)
         if live.started_at:
             self.out.append(HandBack(stage.id, bundle))
@@ -162,6 +167,8 @@ class Reconciler:
 
     def _correct(self, live: LiveStage, tasks: int, used_us: int) -> None:
         options = live.stage.bundle.options
+        if options.is_service:  # it is outside the fair order
+            return
         excess_us = used_us - tasks * live.estimate_us
         self.order.correct(options, excess_us * self.usage.share(options))
         queue = self.queues.by_id.get(queue_id(live.stage.task, options))

@@ -9,6 +9,9 @@ class Settings:
     placement: Literal["pack", "spread"] = "pack"
     strict_priority: bool = False
     keep_worker_after_ms: int = 5000
+    failure_unit: Literal["worker", "zone"] = "worker"
+    move_after_ms: int = 3000
+    move_margin_percent: int = 20
     worker_lease_ms: int = 8000
     disconnect_wait_ms: int = 1100
     leader_lease_ms: int = 3000

@@ -17,9 +17,11 @@ from shunter_scheduler.simulation.sheet import Row, read_rows, write_rows
 MOST_CARDS = 1024
 WORKER_COLUMNS = ("name", "cpu", "memory", "gpu", "labels", "gpu_memory", "resources", "dedicated")
 _AMOUNTS = ("cpu", "memory", "gpu", "gpu_memory")
-_CHOICES = ("resources", "require", "prefer", "spread", "priority", "group", "preemptible")
-_NOT_SIMULATED = ("near", "within", "backup")
-TASK_COLUMNS = ("name", *_AMOUNTS, *_CHOICES, "submit_at", "duration", "after", *_NOT_SIMULATED)
+_CHOICES = (
+    *("resources", "require", "prefer", "spread", "near", "within", "backup"),
+    *("priority", "group", "preemptible"),
+)
+TASK_COLUMNS = ("name", *_AMOUNTS, *_CHOICES, "submit_at", "duration", "after")
 _CLOCK = re.compile(r"([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
 # Probably pairs with something other than spaces between them.
 _RUN_TOGETHER = re.compile(r"[,;](.*=|$)")
@@ -33,10 +35,8 @@ def read_tasks(path: Path, *, no_wait: bool = False) -> list[Task]:
     tasks: list[Task] = []
     children: dict[Task, Row] = {}
     known: dict[tuple[str | None, ...], Options] = {}
-    for name, row in _named_rows(path, TASK_COLUMNS, "tasks"):
-        for column in _NOT_SIMULATED:
-            if row.cells.get(column):
-                raise row.fault(column, f"{column} can't be simulated yet: leave it empty")
+    rows = dict(_named_rows(path, TASK_COLUMNS, "tasks"))
+    for name, row in rows.items():
         cells = tuple(map(row.cells.get, (*_AMOUNTS, *_CHOICES)))
         if cells not in known:
             known[cells] = _options(row)
@@ -54,6 +54,7 @@ def read_tasks(path: Path, *, no_wait: bool = False) -> list[Task]:
         ):
             if no_wait and is_used:
                 raise row.fault(column, "it makes a task wait: leave it empty, or drop --no-wait")
+    _mark_services(tasks, rows)
     _link(tasks, children)
     return tasks
 
@@ -80,6 +81,20 @@ def _named_rows(path: Path, columns: Sequence[str], what: str) -> Iterator[tuple
         raise InvalidInput(f"{path} has no {what}: add a row below the header")
     if len(rows_by_name) > 1 and name.casefold() in ("total", "totals"):
         raise row.fault("name", f"{shown(name)} looks like a row of sums: delete it, or rename it")
+
+
+def _mark_services(tasks: list[Task], rows: dict[str, Row]) -> None:
+    """A row is a service if it asks for a backup, or another row is near it."""
+    origins = {task.options.near for task in tasks if task.options.near != task.name}
+    services = [task for task in tasks if task.options.backup or task.name in origins]
+    for task in services:
+        task.options = options_of(task.options.fields | {"is_service": "true"})
+        if task.options.preemptible:
+            raise rows[task.name].fault("preemptible", "a service is never evicted: leave it empty")
+    names = {task.name for task in services}
+    for name, row in rows.items() if names else ():
+        if (after := row.cells.get("after")) and not names.isdisjoint([name, *after.split()]):
+            raise row.fault("after", "a service neither waits nor is waited for: use submit_at")
 
 
 def _link(tasks: list[Task], children: dict[Task, Row]) -> None:
@@ -166,6 +181,7 @@ _VALUES: dict[str, Callable[[str, str], object]] = {
     "resources": _pairs,
     "require": _choices,
     "prefer": _choices,
+    "backup": lambda _, text: {"yes": True, "no": False}.get(text.lower(), text),
     "priority": lambda _, text: text.lower(),
 }
 
@@ -173,6 +189,9 @@ _VALUES: dict[str, Callable[[str, str], object]] = {
 def _options(row: Row) -> Options:
     fields = {column: row.amount(column, _field, "") for column in _AMOUNTS}
     fields |= {column: row.read(column, _field, "") for column in _CHOICES}
+    for given, missing in (("near", "within"), ("within", "near")):
+        if fields[given] and not fields[missing]:
+            raise row.fault(missing, f"it is empty, but {given} is not: give both, or neither")
     return options_of({name: text for name, text in fields.items() if text})
 
 
@@ -205,4 +224,4 @@ def _placement_cells(task: Task) -> list[str]:
         return [task.name, "", "", "", "", ""]
     cards = " ".join(map(str, run.cards))
     end = "" if run.end_at is None else units.format_milli(run.end_at)
-    return [task.name, run.worker, cards, "", units.format_milli(run.start_at), end]
+    return [task.name, run.worker, cards, task.backup, units.format_milli(run.start_at), end]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from shunter_protocol.messages import Stage
 from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.blocked import TICK_MS
-from shunter_scheduler.core.commands import Assume, Send
+from shunter_scheduler.core.commands import Assume, CancelRun, Send
 from shunter_scheduler.core.events import Event
 from shunter_scheduler.core.machine import Core
 from shunter_scheduler.core.settings import Settings
@@ -51,7 +51,11 @@ class Leader:
         if ticks and not events and generation == self.core.cluster.generation:
             self._skip_ticks()
         sent = (each.stage if isinstance(each, Assume) else each for each in writes)
-        return [each.worker for each in sent if isinstance(each, Stage | Send)]
+        workers = [each.worker for each in sent if isinstance(each, Stage | Send)]
+        workers += (
+            data.claims.get(data.tasks[w.run].stage, "") for w in writes if type(w) is CancelRun
+        )
+        return [worker for worker in workers if worker in data.workers]
 
     def _skip_ticks(self) -> None:
         """That tick saw everything and changed nothing, and so would others until there is news."""

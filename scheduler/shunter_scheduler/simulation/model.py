@@ -1,6 +1,7 @@
 """What a simulation takes and gives. Times are ms since its start."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from shunter_protocol.options import Options
 from shunter_protocol.shape import WorkerInfo
@@ -16,6 +17,7 @@ class Run:
     start_at: int
     end_at: int | None = None
     is_evicted: bool = False
+    is_lost: bool = False  # its worker failed, or it is a service that moved
 
 
 @dataclass(slots=True, eq=False)
@@ -27,11 +29,13 @@ class Task:
     parents: list["Task"] = field(default_factory=list, repr=False)
     depth: int = 0  # more than that of any parent
     runs: list[Run] = field(default_factory=list)
+    backup: str = ""
 
     @property
     def placed(self) -> Run | None:
         """The run that it was left to finish."""
-        return self.runs[-1] if self.runs and not self.runs[-1].is_evicted else None
+        last = self.runs[-1] if self.runs else None
+        return last if last and not (last.is_evicted or last.is_lost) else None
 
     @property
     def finished_at(self) -> int | None:
@@ -63,3 +67,4 @@ class Outcome:
     tasks: list[Task]
     unplaced: list[Unplaced]  # the most tasks first
     end_at: int  # the last time that a task arrived, started or ended
+    services: dict[str, Any] | None = None  # their figures

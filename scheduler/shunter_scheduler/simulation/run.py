@@ -1,24 +1,34 @@
 """Submits each task when it is due, and moves the clock from one happening to the next."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from shunter_protocol.messages import (
+    DelaysLoaded,
+    MovesWanted,
+    ServiceRecord,
+    ServiceStarted,
+    ServiceStopped,
+)
 from shunter_protocol.options import Options
 from shunter_protocol.requests import Submission
 from shunter_protocol.shape import Shape, WorkerInfo
 from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.blocked import MOST_KEPT, OVERDUE
+from shunter_scheduler.core.services.optimizer import optimize
 from shunter_scheduler.core.settings import Settings
 from shunter_scheduler.simulation.leader import Leader
 from shunter_scheduler.simulation.model import Outcome, Task, Unplaced
+from shunter_scheduler.simulation.services import after_failure, hosts, protection
 from shunter_scheduler.simulation.workers import EPOCH, ModelWorkers
 from shunter_scheduler.store.namespace import Namespace
 
 # Among tasks that never end, the core exchanges one kept worker for another for ever, and each
 # exchange frees room. The run is over when about this many for each shape have started nothing.
 FRUITLESS_EXCHANGES = 3
+SETTLE_MS = 5000  # from a failure until its figures are taken
 
 Progress = Callable[[int, int], None]  # tasks started or dropped, and the virtual time
 
@@ -49,7 +59,40 @@ class Simulation:
         for info in workers:
             data.join(replace(info, tasks=code))
 
-    def run(self, progress: Progress = lambda done, at: None) -> Outcome:
+    def load_delays(self, rows: dict[str, dict[str, int]]) -> None:
+        self._data.tell(DelaysLoaded(rows))
+
+    def run(
+        self,
+        progress: Progress = lambda done, at: None,
+        *,
+        optimizes: bool = False,
+        failing: Sequence[str] = (),
+    ) -> Outcome:
+        """Optimizing comes when the last task has arrived, and then the failure."""
+        self._run_until(self._last_arrival_at, progress)
+        book, figures = self.leader.core.services.book, None
+        if optimizes or failing or any(task.options.is_service for task in self._tasks):
+            total = sum(task.options.is_service for task in self._tasks)
+            figures = {"total": total, **protection(book), "optimized": None, "failure": None}
+        if figures and optimizes:
+            moves = optimize(book).moves
+            self._data.tell(MovesWanted(moves))
+            self._run_until(self._data.now, progress)
+            figures["optimized"] = {"moves": len(moves), **protection(book)}
+        if figures and failing:
+            before = hosts(book)
+            for worker in failing:
+                self._workers.fail(worker)
+            self._run_until(self._data.now + SETTLE_MS, progress)
+            figures["failure"] = after_failure(before, book, list(failing))
+        self._run_until(NEVER - 1, progress)
+        for task in self._tasks:
+            if record := self._data.services.get(task.name):
+                task.backup = record.backup_name
+        return replace(self._outcome(), services=figures)
+
+    def _run_until(self, end_at: int, progress: Progress) -> None:
         data, arrive = self._data, self._arrive_alone if self._no_wait else self._arrive_together
         while True:
             self._workers.tick()
@@ -57,10 +100,10 @@ class Simulation:
                 arrive()
             elif self.leader.has_work:
                 self._cycle()
-            elif (next_at := self._next_at()) < NEVER:
+            elif (next_at := self._next_at()) <= end_at:
                 data.now = next_at
             else:
-                return self._outcome()
+                return
             progress(self._workers.started + self._dropped, data.now - EPOCH)
 
     @property
@@ -99,12 +142,19 @@ class Simulation:
         if not task.runs:
             self._note_unplaced(task)
             self._dropped += 1
-            self._data.cancel(task.name)
+            if task.options.is_service:
+                self._data.tell(ServiceStopped(task.name))
+            else:
+                self._data.cancel(task.name)
             while self.leader.has_work:
                 self._cycle()
 
     def _submit(self, options: Options, tasks: list[Task]) -> None:
         ids, name = [task.name for task in tasks], self._shapes[options].task
+        if options.is_service:
+            for each in ids:
+                self._data.tell(ServiceStarted(ServiceRecord(each, name, options, b"")))
+            return
         parents = {t.name: [parent.name for parent in t.parents] for t in tasks if t.parents}
         self._data.submit(Submission(name, options, ids, [b""] * len(ids), parents=parents))
 
@@ -128,6 +178,7 @@ def _shapes(tasks: list[Task]) -> dict[Options, Shape]:
     shapes: dict[Options, Shape] = {}
     for task in tasks:
         if task.options not in shapes:
-            name = names.setdefault(task.options.shape(""), f"tasks like {task.name}")
+            anywhere = task.options.shape("")._replace(near="", within_us=0)
+            name = names.setdefault(anywhere, f"tasks like {task.name}")
             shapes[task.options] = task.options.shape(name)
     return shapes

@@ -6,6 +6,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from typing import TextIO, TypeVar
 
@@ -84,6 +85,14 @@ def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
                 raise fault(path, number, str(index + 1), f"{shown(text)} has no header: {fix}")
         given = dict(zip(header, map(_unescaped, cells), strict=False))
         yield Row(path, number, dict.fromkeys(header, "") | given, delimiter)
+
+
+def read_grid(path: Path) -> tuple[str, Iterator[tuple[int, list[str]]]]:
+    """The delimiter and numbered rows of a table with no fixed columns. Titles are skipped."""
+    lines = _lines(path)
+    delimiter = max(DELIMITERS, key=lambda each: sum(each in line for line in lines[:50]))
+    rows = dropwhile(lambda row: not any(row[1][1:]), _records(path, lines, delimiter, 1))
+    return delimiter, ((n, list(map(_unescaped, cells))) for n, cells in rows if any(cells))
 
 
 def _lines(path: Path) -> list[str]:

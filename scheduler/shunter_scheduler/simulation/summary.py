@@ -32,6 +32,7 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
             "by_priority": {name: _waits(some) for name, some in by_priority(tasks).items()},
             "by_group": {name: _waits(some) for name, some in by_group(tasks).items()},
         },
+        "services": outcome.services,
         "never_started": [_unplaced(each) for each in outcome.unplaced],
         "held_by_parents": [task.name for task in tasks if task.ready_at is None],
     }
@@ -58,6 +59,8 @@ def asks(options: Options) -> str:
     words = [f"{name}={show(amount)}" for name, amount, show in amounts if amount]
     words += [f"{name}={count}" for name, count in size.resources]
     words += [f"{label}={'|'.join(values)}" for label, values in options.require]
+    if options.near:
+        words.append(f"near={options.near} within={options.fields['within']}")
     return " ".join(words)
 
 

@@ -4,8 +4,17 @@ import itertools
 from collections import deque
 from dataclasses import dataclass
 
-from shunter_protocol.messages import Assign, Failure, Preempt, Reported, Stage
+from shunter_protocol.messages import (
+    Assign,
+    Cancel,
+    Failure,
+    Preempt,
+    Reported,
+    ServiceStopped,
+    Stage,
+)
 from shunter_protocol.requests import Answer, Claim, Exchange, Report
+from shunter_protocol.services import service_of
 from shunter_protocol.timers import Timers
 from shunter_scheduler.simulation.model import Run, Task
 from shunter_scheduler.store.namespace import Namespace
@@ -45,7 +54,22 @@ class ModelWorkers:
                 self._claim(message.stage)
             elif isinstance(message, Preempt) and message.stage in self._jobs:
                 self._evict(self._jobs[message.stage])
+            elif isinstance(message, Cancel) and (job := self._jobs.get(message.stage)):
+                self._lose(job)
+                self._report(job, Reported(job.stage.id, dropped=[message.id], closed=True))
         inbox.clear()
+
+    def fail(self, worker: str) -> None:
+        for job in [job for job in self._jobs.values() if job.stage.worker == worker]:
+            self._lose(self._jobs.pop(job.stage.id))
+        self._data.remove_worker(worker, "it failed")
+
+    def _lose(self, job: _Job) -> None:
+        task, _ = self._end_run(job)
+        is_stopped = task.options.is_service and task.name not in self._data.services
+        task.runs[-1].is_lost = not is_stopped
+        self._ends.clear(job)
+        self._overruns.clear(job)
 
     def tick(self) -> None:
         for job in self._ends.expired(self._data.now):
@@ -58,7 +82,9 @@ class ModelWorkers:
         answer = self._exchange(stage.worker, [Claim(stage.id, stage.bundle, stage.why)], [])
         # It is claimed in the instant that it was assumed, so neither it nor a task is stale.
         assert (grant := answer.grants[stage.id]) and None not in grant.arguments
-        job = self._jobs[stage.id] = _Job(stage, deque(self._tasks[i] for i in stage.bundle.ids))
+        ids = stage.bundle.ids
+        names = map(service_of, ids) if stage.bundle.options.is_service else ids
+        job = self._jobs[stage.id] = _Job(stage, deque(self._tasks[name] for name in names))
         if len(job.unstarted) > 1:
             self._overruns.set(job, self._data.now + self._overrun_ms)
         self._start_next(job)
@@ -69,11 +95,16 @@ class ModelWorkers:
         self.started += not task.runs
         task.runs.append(Run(job.stage.worker, job.stage.cards, now - EPOCH))
         if task.duration_ms is not None:
-            self._ends.set(job, now + task.duration_ms)
+            began = task.runs[0].start_at + EPOCH if task.options.is_service else now
+            self._ends.set(job, max(now, began + task.duration_ms))
         if not job.unstarted:
             self._overruns.clear(job)
 
     def _finish(self, job: _Job) -> None:
+        if job.running and job.running.options.is_service:
+            job.running.backup = self._data.services[job.running.name].backup_name
+            self._data.tell(ServiceStopped(job.running.name))
+            return
         task, busy_us = self._end_run(job)
         event = Reported(job.stage.id, [task.name], busy_us=busy_us, closed=not job.unstarted)
         self._report(job, event)

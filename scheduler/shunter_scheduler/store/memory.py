@@ -50,6 +50,8 @@ class MemoryStore:
             paused=sorted(data.paused),
             rates=dict(data.rates),
             schedules=list(data.schedules.values()),
+            services=list(data.services.values()),
+            delays=list(data.delays.values()),
         )
 
     def commit(self, writes: Sequence[c.Write], consumed: Mapping[str, int]) -> None:
@@ -160,6 +162,15 @@ class MemoryStore:
                 data.paused -= {f"generator {schedule_id}"}
                 for run in data.tasks.keys() & runs:
                     data.cancel(run)
+            case c.SaveService(service_id, None):
+                data.services.pop(service_id, None)
+            case c.SaveService(service_id, m.ServiceRecord() as service):
+                data.services[service_id] = service
+            case c.CancelRun(run) if run in data.tasks:
+                data.cancel(run)
+            case c.SaveDelays(field, delays):
+                data.delays.pop(field, None)
+                data.delays.update({field: delays} if delays else {})
             case c.Rank(run, rank) if not data.tasks[run].has_ended:
                 data.ranks[run] = rank
 

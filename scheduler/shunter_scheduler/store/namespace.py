@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from shunter_protocol import messages as m
 from shunter_protocol.options import options_of, queue_id
 from shunter_protocol.requests import Answer, Claim, Exchange, Grant, Report, Submission
+from shunter_protocol.services import DelayRecord, delays_field
 from shunter_protocol.shape import WorkerInfo
 from shunter_scheduler.store.graph import Graph
 from shunter_scheduler.store.records import TaskRecord, WorkerRecord
@@ -40,6 +41,8 @@ class Namespace:
     paused: frozenset[str] = frozenset()
     rates: dict[str, int] = field(default_factory=dict)
     schedules: dict[str, m.ScheduleRecord] = field(default_factory=dict)
+    services: dict[str, m.ServiceRecord] = field(default_factory=dict)
+    delays: dict[str, DelayRecord] = field(default_factory=dict)
     demand: dict[str, m.Demand] = field(default_factory=dict)
     deadlines: dict[tuple[str, str], int] = field(default_factory=dict)  # by kind and task
     ranks: dict[str, float] = field(default_factory=dict)
@@ -117,6 +120,8 @@ class Namespace:
             self.graph.retried(task_id)
 
     def tell(self, event: m.ToScheduler) -> None:
+        if isinstance(event, m.DelaysLoaded | m.DelaysMeasured):
+            self.delays[delays_field(event)] = event
         if isinstance(event, m.Paused):
             self.paused = (
                 self.paused | {event.what} if event.is_paused else self.paused - {event.what}

@@ -81,6 +81,12 @@ def operation_for(link: Link, write: c.Write) -> Operation:
             return "put", "schedules", schedule.id, codec.pack(schedule)
         case c.DropSchedule(schedule_id, runs):
             return "drop_schedule", schedule_id, runs
+        case c.SaveService(service_id, service):
+            return "put", "services", service_id, codec.pack(service) if service else False
+        case c.CancelRun(run_id):
+            return "cancel", [run_id]
+        case c.SaveDelays(field, delays):
+            return "put", "delays", field, codec.pack(delays) if delays else False
         case c.Rank(run_id, rank):
             return "rank", run_id, f"{rank:.6g}"
         case c.Allow(run_id, most):

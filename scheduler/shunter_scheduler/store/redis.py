@@ -9,6 +9,7 @@ from shunter_protocol.messages import (
     Page,
     QueueRecord,
     ScheduleRecord,
+    ServiceRecord,
     Stage,
     StageProgress,
     Submitted,
@@ -16,6 +17,7 @@ from shunter_protocol.messages import (
 from shunter_protocol.names import random_id
 from shunter_protocol.options import STORED, options_of
 from shunter_protocol.redis import reads
+from shunter_protocol.redis.delays import read_delays
 from shunter_protocol.redis.link import Forbidden, Link, after
 from shunter_protocol.redis.writes import bundle_for_lua
 from shunter_scheduler.core.commands import CallRoll, Read, ReadPages, ReadParked, Write
@@ -98,6 +100,8 @@ class RedisStore:
             paused=reads.members(link, keys.paused),
             rates={limit: int(at) for limit, at in reads.whole_hash(link, keys.rates).items()},
             schedules=reads.records(link, keys.schedules, ScheduleRecord),
+            services=reads.records(link, keys.services, ServiceRecord),
+            delays=read_delays(link),
         )
 
     def read(self, read: Read) -> Reply:

@@ -10,6 +10,7 @@ from shunter_protocol.shape import WorkerInfo
 from shunter_protocol.timers import NEVER, Timers
 from shunter_workers.supervisor import events
 from shunter_workers.supervisor.calls import Calls, interrupted
+from shunter_workers.supervisor.fence import Fence
 from shunter_workers.supervisor.instructions import Exit, Instruction, Recall, Rejoin
 from shunter_workers.supervisor.pool import Pool
 from shunter_workers.supervisor.slots import Slots
@@ -35,6 +36,7 @@ class Supervisor:
         self.pool = Pool(self._out, info, most_calls)
         self.slots = Slots(info, self.pool)
         self._calls = Calls(self._out, self._changed)
+        self._fence = Fence()
         self._grace_ms = grace_ms
         self._roomless: dict[str, Job] = {}
         self._room_timers: Timers[str] = Timers()
@@ -51,6 +53,7 @@ class Supervisor:
             messages.Abandon: self._abandoned,
             messages.Preempt: self._preempted,
             messages.Cancel: self._cancelled,
+            messages.StandBy: lambda event, now: self.pool.stand_by(event.slots, now),
             messages.Drain: lambda _, now: self._drain(now),
             events.Connected: self._connected,
             events.Answered: self._answered,
@@ -67,6 +70,8 @@ class Supervisor:
 
     def step(self, now: int) -> list[Instruction]:
         """Call it after events, at `wake_at`, and again while it returns anything."""
+        for job in self._fence.overdue(now):
+            self._kill(job, "its worker could not renew its lease")
         self._calls.tick(now)
         self.pool.tick(now, self.slots.by_id.__contains__)
         self._close_jobs(now)
@@ -82,7 +87,7 @@ class Supervisor:
         is_free = can_exchange and not self._in_flight and not self._is_given_up
         exchange_at = min(self._heartbeat_at, self._holdings_at) if is_free else NEVER
         own = min(exchange_at, self._grace_ends_at, self._exit_at, self._room_timers.next_at)
-        return min(own, self._calls.wake_at, self.pool.wake_at)
+        return min(own, self._calls.wake_at, self.pool.wake_at, self._fence.wake_at)
 
     def next_exchange(self, now: int) -> Exchange | None:
         """One is under way at a time, so news gathers while Redis is busy."""
@@ -91,7 +96,7 @@ class Supervisor:
         if self._in_flight or self._is_given_up or not (is_due or is_due_at <= now):
             return None
         self._exchanges += 1
-        self._heartbeat_at = now + HEARTBEAT_MS
+        self._heartbeat_at, self._fence.sent_at = now + HEARTBEAT_MS, now
         exchange = self._in_flight = Exchange(self._exchanges, draining=self.is_draining)
         exchange.reports, self._unanswered = self._unanswered, []
         if self._holdings_at <= now:
@@ -156,7 +161,13 @@ class Supervisor:
 
     def _preempted(self, event: messages.Preempt, now: int) -> None:
         if job := self.jobs.get(event.stage):
+            if event.at_once and job.is_issued:
+                self._kill(job, "it had borrowed the reserve of a service")
             self._interrupt(job, "it was evicted for a task of higher priority", now)
+
+    def _kill(self, job: Job, cause: str) -> None:
+        if job.executor:
+            self._calls.kill(job.executor, cause)
 
     def _interrupt(self, job: Job, cause: str, now: int) -> None:
         if job.stage.id in self._roomless:
@@ -193,6 +204,7 @@ class Supervisor:
         elif not answer.known:
             self._give_up()
             return
+        self._fence.renewed()
         if answer.leader != self._leader:
             # With no leader to read them, holdings would only pile up.
             self._leader, self._holdings_at = answer.leader, now if answer.leader else NEVER
@@ -217,6 +229,8 @@ class Supervisor:
                     self._drop(job, task_id, now)
         elif claim.bundle.ids and job.executor and not job.executor.is_killed:
             self._calls.issue(job, job.executor, claim.bundle.ids, grant, now)
+            if job.stage.bundle.options.on_disconnect == "stop":
+                self._fence.guard(job)
 
     def _refused(self, job: Job, now: int) -> None:
         if not job.is_issued:
@@ -269,8 +283,9 @@ class Supervisor:
 
     def _hand_back_unstarted(self, now: int) -> None:
         for job in self.jobs.values():
-            # A generator may be endless, and can resume elsewhere.
-            if not job.is_issued or job.stage.bundle.options.is_generator:
+            # These may be endless, and can resume elsewhere.
+            options = job.stage.bundle.options
+            if not job.is_issued or options.is_generator or options.is_service:
                 self._interrupt(job, "its worker was drained", now)
         for executor in self.pool.executors.values():
             if executor.started_to < executor.next_call and not executor.is_killed:
@@ -285,6 +300,7 @@ class Supervisor:
     def _give_up(self) -> None:
         """The scheduler has given this worker's tasks to others, so they must not go on here."""
         self._is_given_up = True
+        self.pool.standing_by = []
         for job in list(self._roomless.values()):
             self._leave_roomless(job)
         self._kill_all("its worker was given up for dead")
@@ -306,6 +322,7 @@ class Supervisor:
         if not self.is_draining:
             self.is_draining, self._heartbeat_at = True, now
             self._grace_ends_at = now + self._grace_ms if self._grace_ms else NEVER
+            self.pool.standing_by = []
             self._hand_back_unstarted(now)
 
     def _wind_down(self, now: int) -> None:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 
-from shunter_protocol.messages import Stage
+from shunter_protocol.messages import SlotOffer, Stage
 from shunter_protocol.shape import MILLI_PER_CARD, Size, WorkerInfo
 from shunter_protocol.timers import Timers
 from shunter_workers.supervisor.instructions import Instruction, Kill, Setting, Spawn
@@ -20,6 +20,7 @@ class Pool:
         cpus = -(-capacity.cpu_milli // 1000)
         self.executors: dict[int, Executor] = {}
         self.uses: dict[str, tuple[str, ...]] = {}  # by task name
+        self.standing_by: list[Setting] = []  # it keeps an idle executor for each
         self._out = out
         self._memory_bytes = capacity.memory_bytes
         self._most_calls = most_calls or MOST_CALLS
@@ -31,11 +32,18 @@ class Pool:
             executor = self._spawn(Setting())
             self._idle[executor.id] = executor
 
+    def stand_by(self, slots: list[SlotOffer], now: int) -> None:
+        before = self.standing_by
+        self.standing_by = [Setting(slot.cards, _threads(slot.size)) for slot in slots]
+        for executor in self._idle.values():
+            if executor.setting in before and executor.setting not in self.standing_by:
+                self._timers.set(executor.id, now + LOOK_AGAIN_MS)
+
     def calls_left(self, executor: Executor) -> int:
         return self._most_calls - executor.next_call
 
     def take(self, stage: Stage) -> Executor:
-        threads = max(1, -(-stage.bundle.options.size.cpu_milli // 1000))
+        threads = _threads(stage.bundle.options.size)
         setting = Setting(stage.cards, threads, self.uses.get(stage.task, ()))
         fit = [e for e in self._idle.values() if e.setting == setting and _is_clean_for(e, stage)]
         executor = max(reversed(fit), key=lambda each: each.is_ready, default=None)
@@ -75,6 +83,10 @@ class Pool:
 
     def tick(self, now: int, is_kept: Callable[[str], bool]) -> None:
         """The scheduler keeps a slot for work that is restarting, and its executor stays too."""
+        for setting in self.standing_by:
+            if not any(each.setting == setting for each in self._idle.values()):
+                executor = self._spawn(setting)
+                self._idle[executor.id] = executor
         for executor in map(self._idle.__getitem__, self._timers.expired(now)):
             stage = executor.last_stage
             if stage and stage.bundle.options.retries and is_kept(stage.slot):
@@ -100,6 +112,10 @@ class Pool:
     def _unlist(self, executor: Executor) -> None:
         self._idle.pop(executor.id, None)
         self._timers.clear(executor.id)
+
+
+def _threads(size: Size) -> int:
+    return max(1, -(-size.cpu_milli // 1000))
 
 
 def _size(executor: Executor) -> Size:

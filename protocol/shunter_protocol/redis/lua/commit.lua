@@ -258,6 +258,7 @@ function apply.put(hash, field, value)
 end
 
 apply.send = send
+apply.cancel = cancel
 
 for _, operation in ipairs(operations) do apply[operation[1]](unpack(operation, 2)) end
 for _, read in ipairs(consumed) do call('XTRIM', prefix .. read[1], 'MINID', read[3]) end

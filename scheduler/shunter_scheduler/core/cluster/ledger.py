@@ -11,6 +11,8 @@ from shunter_scheduler.core.cluster.room import Cards, Room
 class HoldKind(Enum):
     SLOT = "slot"  # a busy slot, or an assumed stage
     KEPT = "kept"  # room for a large task; it may overlap slots that have yet to finish
+    HOME = "home"  # a service's room on its host, whether or not it is running just now
+    RESERVE = "reserve"  # a service's room on its backup, shared with those of other failure units
 
 
 class Hold(NamedTuple):
@@ -19,6 +21,7 @@ class Hold(NamedTuple):
     shape: Shape
     cards: Cards
     kind: HoldKind = HoldKind.SLOT
+    unit: str = ""  # for a reserve, the failure unit of the host
 
 
 def left_by(holds: Iterable[Hold], kind: HoldKind, room: Room) -> Room:

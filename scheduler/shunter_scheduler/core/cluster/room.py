@@ -1,6 +1,7 @@
 """Room: an amount of every resource of one worker, card by card."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from shunter_protocol.shape import MILLI_PER_CARD, Size, WorkerInfo
 
@@ -43,6 +44,31 @@ class Room(NamedTuple):
         cpu += times * size.cpu_milli
         memory += times * size.memory_bytes
         return Room(cpu, memory, card_milli, card_bytes, resources)
+
+    @classmethod
+    def most_of(cls, rooms: Sequence["Room"]) -> "Room":
+        """For each resource, the most that any of these rooms of one worker has."""
+        cpu, memory, card_milli, card_bytes, resources = zip(*rooms, strict=True)
+
+        def most(amounts: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
+            return tuple(map(max, zip(*amounts, strict=True))) if amounts[0] else ()
+
+        return cls(max(cpu), max(memory), most(card_milli), most(card_bytes), most(resources))
+
+    def each(self, combine: Callable[[int, int], int], other: "Room") -> "Room":
+        """Resource by resource, with another room of the same worker."""
+        cpu, memory, card_milli, card_bytes, resources = self
+        if card_milli:
+            card_milli = tuple(map(combine, card_milli, other.card_milli))
+            card_bytes = tuple(map(combine, card_bytes, other.card_bytes))
+        if resources:
+            resources = tuple((name, combine(n, other.count_of(name))) for name, n in resources)
+        cpu, memory = combine(cpu, other.cpu_milli), combine(memory, other.memory_bytes)
+        return Room(cpu, memory, card_milli, card_bytes, resources)
+
+    @property
+    def has_debts(self) -> bool:
+        return self != self.without_debts()
 
     def without_debts(self) -> "Room":
         return Room(

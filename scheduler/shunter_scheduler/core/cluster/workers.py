@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from shunter_protocol.shape import Size, WorkerInfo
+from shunter_protocol.shape import Shape, Size, WorkerInfo
+from shunter_scheduler.core.cluster.delays import Delays
 from shunter_scheduler.core.cluster.ledger import Hold, HoldKind, left_by
+from shunter_scheduler.core.cluster.promises import Promises
 from shunter_scheduler.core.cluster.room import Cards, Room
 
 _SLOT = HoldKind.SLOT
@@ -22,6 +24,8 @@ class Worker:
         "info",
         "kept",
         "order",
+        "promised",
+        "promises",
         "room",
         "set_aside",
     )
@@ -36,10 +40,28 @@ class Worker:
         self.capacity = Room.of(info)
         self.free = left_by(holds.values(), _SLOT, self.capacity)  # what its slots leave
         self.kept = tuple(hold for hold in holds.values() if hold.kind is HoldKind.KEPT)
+        self.promises: Promises | None = None  # nobody pays for them until there are services
+        if any(hold.kind in (HoldKind.HOME, HoldKind.RESERVE) for hold in holds.values()):
+            self.start_promising()
         self.room = self.free_beside(self.kept)  # what any shape may use
 
+    def start_promising(self) -> None:
+        if self.promises is None:
+            self.promises = self.promised = Promises(self.capacity, self.holds.values())
+
+    def open_to(self, shape: Shape) -> Room:
+        """Its free room less what services have. Only preemptible tasks may use the reserve."""
+        if shape.preemptible and self.promises:
+            return self.free.each(min, self.promises.lendable).without_debts()
+        return self.free_beside(())
+
     def free_beside(self, kept: tuple[Hold, ...]) -> Room:
-        return left_by(kept, HoldKind.KEPT, self.free).without_debts() if kept else self.free
+        room = self.free
+        if (promises := self.promises) and promises.holds:
+            room = room.each(min, promises.lendable).each(min, promises.spare)
+        elif not kept:
+            return room
+        return left_by(kept, HoldKind.KEPT, room).without_debts()
 
 
 @dataclass(slots=True)
@@ -52,7 +74,9 @@ class Changes:
 
 
 class Cluster:
-    def __init__(self) -> None:
+    def __init__(self, delays: Delays | None = None) -> None:
+        self.delays = delays or Delays()
+        self.reserving: dict[str, Worker] = {}  # the workers that have a reserve
         self.workers: dict[str, Worker] = {}
         self.holds: dict[str, Hold] = {}
         self.generation = 0  # rises with every change
@@ -91,6 +115,8 @@ class Cluster:
             self._unlist(old)
             worker.draining, worker.set_aside = old.draining, old.set_aside
         self.workers[info.id] = worker
+        if worker.promises and worker.promises.loads:
+            self.reserving[info.id] = worker
         self._ids_by_name.setdefault(info.name, []).append(info.id)
         for hold in worker.holds.values():
             self._count_spread(worker, hold, 1)
@@ -99,6 +125,7 @@ class Cluster:
 
     def remove_worker(self, worker_id: str) -> None:
         worker = self.workers.pop(worker_id, None)
+        self.reserving.pop(worker_id, None)
         for hold_id in worker.holds if worker else self._early_holds.pop(worker_id, {}):
             del self.holds[hold_id]
         if worker:
@@ -151,23 +178,36 @@ class Cluster:
             name, again = worker.info.name, Worker(worker.info, worker.holds)
             if (worker.free, worker.room, worker.kept) != (again.free, again.room, again.kept):
                 yield f"{name} has {worker.free} free, but its holds leave {again.free}"
+            if (booked := worker.promises) is not None:
+                again.start_promising()
+                if any(getattr(booked, n) != getattr(again.promised, n) for n in booked.__slots__):
+                    yield f"{name}'s promises disagree with its holds"
             slots = [hold for hold in worker.holds.values() if hold.kind is _SLOT]
             if not worker.info.holds([(hold.shape.size, hold.cards) for hold in slots]):
                 yield f"{name} is overcommitted"
             if any(len(set(hold.cards)) != hold.shape.size.card_count for hold in slots):
                 yield f"{name} has a slot with the wrong number of cards"
-            spreading += sum(bool(hold.shape.spread) for hold in slots)
+            spreading += sum(map(_spreads, worker.holds.values()))
         if spreading != sum(self._spread_slots.values()):
             yield "the counts for `spread` disagree with the holds"
 
     def _book(self, worker: Worker, hold: Hold, times: int) -> None:
         if hold.kind is _SLOT:
             worker.free = worker.free.plus(hold.shape.size, hold.cards, times)
-            if hold.shape.spread:
-                self._count_spread(worker, hold, -times)
-        else:
+        elif hold.kind is HoldKind.KEPT:
             worker.kept = tuple(h for h in worker.holds.values() if h.kind is HoldKind.KEPT)
-        worker.room = worker.free_beside(worker.kept) if worker.kept else worker.free
+        if hold.shape.spread:
+            self._count_spread(worker, hold, -times)
+        if promises := worker.promises:
+            promises.book(hold, times)
+        elif hold.kind is not _SLOT and hold.kind is not HoldKind.KEPT:
+            worker.start_promising()
+            promises = worker.promises
+        if promises and promises.loads:
+            self.reserving[hold.worker] = worker
+        elif promises:
+            self.reserving.pop(hold.worker, None)
+        worker.room = worker.free_beside(worker.kept) if worker.kept or promises else worker.free
         worker.generation = self.generation = self.generation + 1
         for watcher in self._watchers:
             watcher.changed[hold.worker] = None
@@ -175,7 +215,8 @@ class Cluster:
                 watcher.gained[hold.worker] = None
 
     def _count_spread(self, worker: Worker, hold: Hold, change: int) -> None:
-        if (label := hold.shape.spread) and hold.kind is _SLOT:
+        if _spreads(hold):
+            label = hold.shape.spread
             key = (hold.shape.task, label, worker.info.labels.get(label))
             if count := self._spread_slots.pop(key, 0) + change:
                 self._spread_slots[key] = count
@@ -196,3 +237,8 @@ class Cluster:
                 watcher.gained[worker_id] = None
             else:
                 watcher.gained.pop(worker_id, None)
+
+
+def _spreads(hold: Hold) -> bool:
+    counted = HoldKind.HOME if hold.shape.is_service else _SLOT
+    return bool(hold.shape.spread) and hold.kind is counted

@@ -54,14 +54,15 @@ def explain(judge: Judge, standings: Iterable[tuple[Standing, Sequence[Worker]]]
             continue
         shared = judge.room_rejection(alike[0], alike[0].room)
         for worker in alike:
-            rejection = judge.room_rejection(worker, worker.free) if worker.kept else shared
+            is_odd = worker.kept or worker.promises
+            rejection = judge.room_rejection(worker, worker.open_to(shape)) if is_odd else shared
             own = next((hold for hold in worker.kept if hold.shape == shape), None)
             if own:
                 left = tasks_in_the_way(worker, shape.size, own.cards) if rejection else 0
                 kept = Kept(worker.info.name, left)
             if rejection:
                 rejected.setdefault(rejection, []).append(worker)
-            elif shared and not own:
+            elif shared and worker.kept and not own:
                 task = worker.kept[0].shape.task
                 kept_for_others[task] = kept_for_others.get(task, 0) + 1
             else:

@@ -157,9 +157,15 @@ class Placer:
                 best, why = favoured, "favoured for this task"
         kept = self._keeping.worker_for(judge.shape) if self._keeping.holds else None
         if kept and kept not in leaving_out:
-            ready = judge.offer(kept, kept.free)
+            ready = judge.offer(kept, kept.open_to(judge.shape))
             if ready and (best is None or ready.wishes <= best.wishes):
                 best, why = ready, "kept for it"
+        if best is None and judge.shape.preemptible:
+            lenders = (w for w in self._cluster.reserving.values() if not w.kept)
+            offers = (
+                judge.offer(w, w.open_to(judge.shape)) for w in lenders if w not in leaving_out
+            )
+            best, why = min(filter(None, offers), default=None), "borrows a reserve"
         return (best, why or judge.praise(best.worker)) if best else None
 
     def _check_kept(self) -> None:

@@ -16,6 +16,7 @@ class Sleepers:
     def __init__(self) -> None:
         self.shapes: dict[Shape, Sleeper] = {}
         self._by_label: dict[Label, Rows] = {}  # one label that the shape requires, if any
+        self._borrowers: dict[Shape, Sleeper] = {}
         self._turns = 0
 
     def add(self, judge: Judge) -> None:
@@ -24,6 +25,8 @@ class Sleepers:
             return
         self._turns += 1
         sleeper = self.shapes[shape] = (size.memory_bytes, self._turns, judge)
+        if shape.preemptible:
+            self._borrowers[shape] = sleeper
         for label in _labels(shape):
             rows = self._by_label.setdefault(label, {})
             insort(rows.setdefault((size.cpu_milli, size.gpu_milli), []), sleeper)
@@ -31,6 +34,7 @@ class Sleepers:
     def remove(self, shape: Shape) -> None:
         if (sleeper := self.shapes.pop(shape, None)) is None:
             return
+        self._borrowers.pop(shape, None)
         key = (shape.size.cpu_milli, shape.size.gpu_milli)
         for label in _labels(shape):
             rows = self._by_label[label]
@@ -54,8 +58,14 @@ class Sleepers:
 
     def _helped_by(self, worker: Worker) -> Iterator[Sleeper]:
         for hold in worker.kept:
-            if (own := self.shapes.get(hold.shape)) and own[2].accepts(worker, worker.free):
+            if (own := self.shapes.get(hold.shape)) and own[2].accepts(
+                worker, worker.open_to(hold.shape)
+            ):
                 yield own
+        if worker.promises and worker.promises.loads and not worker.kept:
+            for shape, sleeper in self._borrowers.items():
+                if sleeper[2].accepts(worker, worker.open_to(shape)):
+                    yield sleeper
         room = worker.room
         most_gpu = room.most_gpu_milli()
         for label in (None, *worker.info.labels.items()):

@@ -1,11 +1,12 @@
 """From a submit to a queue: resolves options, and holds back what is unknown or not yet due."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import Definition, Submitted
+from shunter_protocol.messages import Bundle, Definition, Submitted
 from shunter_protocol.names import COMMAND_TASK
-from shunter_protocol.options import check_combination, merge, options_of
+from shunter_protocol.options import check_combination, check_origin, merge, options_of
 from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.commands import (
     Block,
@@ -29,6 +30,7 @@ class Admission:
     def __init__(self, queues: Queues, deadlines: Deadlines, out: list[Command]) -> None:
         self.catalog = {COMMAND_TASK: Definition(COMMAND_TASK, {})}
         self.wake_at = 0  # when the first delayed task is due; a new leader looks at once
+        self.on_service_run: Callable[[Bundle], None] = lambda bundle: None  # they join no queue
         self._queues = queues
         self._deadlines = deadlines
         self._out = out
@@ -49,6 +51,9 @@ class Admission:
 
     def submitted(self, event: Submitted, now: int) -> None:
         task, bundle = event.task, event.bundle
+        if bundle.options.is_service:
+            self.on_service_run(bundle)
+            return
         if not event.resolved:
             if (definition := self.catalog.get(task)) is None:
                 self._unknown.add(task)
@@ -59,6 +64,9 @@ class Admission:
             options = options_of(merge(definition.options, bundle.options.fields))
             try:
                 check_combination(task, options, definition.is_async)
+                check_origin(task, options)
+                if options.is_service:
+                    raise InvalidInput(f"{task} is a service: use {task}.options(id=...).start()")
             except InvalidInput as error:
                 self._out.append(Refuse(bundle, InvalidInput.__name__, str(error)))
                 return

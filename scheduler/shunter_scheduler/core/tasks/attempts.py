@@ -1,9 +1,11 @@
 """What follows an attempt that gave no result: another attempt, or failure."""
 
 import random
+from collections.abc import Callable
 from dataclasses import replace
 
 from shunter_protocol.messages import Failure, Stage
+from shunter_protocol.options import Options
 from shunter_scheduler.core.commands import Command, EndAttempt, Forward
 from shunter_scheduler.core.tasks.admission import Admission
 
@@ -14,6 +16,7 @@ WORKER_LOST = "WorkerLost"
 
 class Attempts:
     def __init__(self, admission: Admission, out: list[Command], seed: str) -> None:
+        self.on_service_failure: Callable[[Stage, Failure], None] = lambda stage, failure: None
         self._admission = admission
         self._out = out
         self._random = random.Random(seed)
@@ -23,6 +26,11 @@ class Attempts:
         # Those that the stage never took come back through the delayed set, whatever is decided.
         self._admission.expect(now)
         bundle, options = stage.bundle.of(ids), stage.bundle.options
+        if options.is_service:  # its next start is another task
+            self.on_service_failure(stage, failure)
+            if failure.ending not in ("interrupted", "forwarded"):
+                self._out.append(EndAttempt(stage.id, bundle, failure, None))
+            return 0
         if failure.ending == "forwarded":
             self._out.append(Forward(stage.id, bundle, failure.error))
             return 0
@@ -31,7 +39,9 @@ class Attempts:
         bundle = replace(bundle, favour=worker, avoid="")
         if failure.ending == "retry":
             wait_ms = failure.after_ms
-            due_at = now + (self._backoff_ms(stage, bundle.attempt) if wait_ms is None else wait_ms)
+            due_at = now + (
+                self.backoff_ms(options, bundle.attempt) if wait_ms is None else wait_ms
+            )
         elif options.at_most_once and (
             failure.shared or failure.ending in ("signal", "lost", "interrupted")
         ):
@@ -52,11 +62,10 @@ class Attempts:
             earlier = 0 if failure.made_progress else bundle.failures
             bundle = replace(bundle, failures=earlier + 1)
             may_retry = failure.retryable and earlier < options.retries
-            due_at = now + self._backoff_ms(stage, earlier) if may_retry else None
+            due_at = now + self.backoff_ms(options, earlier) if may_retry else None
         self._out.append(EndAttempt(stage.id, bundle, failure, due_at))
         return due_at or 0
 
-    def _backoff_ms(self, stage: Stage, earlier: int) -> int:
-        options = stage.bundle.options
+    def backoff_ms(self, options: Options, earlier: int) -> int:
         jitter = self._random.uniform(1, 1.25)
         return min(int((options.backoff_ms << min(earlier, 40)) * jitter), options.max_backoff_ms)

@@ -2,8 +2,10 @@
 
 from shunter_scheduler.core.cluster.workers import Cluster
 from shunter_scheduler.core.placement.rules.availability import NotDraining, NotSetAside
+from shunter_scheduler.core.placement.rules.cloud import CloudFirst
 from shunter_scheduler.core.placement.rules.code import HasCode
 from shunter_scheduler.core.placement.rules.dedicated import Dedicated
+from shunter_scheduler.core.placement.rules.near import Near
 from shunter_scheduler.core.placement.rules.packing import Packing
 from shunter_scheduler.core.placement.rules.prefer import Prefer
 from shunter_scheduler.core.placement.rules.require import Require
@@ -22,9 +24,11 @@ def standard_rules(cluster: Cluster) -> list[Rule]:
         Capacity(),
         Require(),
         Dedicated(),
+        Near(cluster),
         NotDraining(),
         NotSetAside(),
         FreeRoom(),
         Prefer(),
+        CloudFirst(),
         Spread(cluster),
     ]

@@ -43,8 +43,11 @@ class FreeRoom(Filter):
         return room.lacks(shape.size)
 
     def describe(self, shape: Shape, cause: str, workers: Sequence[Worker]) -> str:
-        needed, most = _amounts(shape.size, cause, [worker.free for worker in workers])
-        return f"needs {needed}, the most free is {most}"
+        needed, most = _amounts(shape.size, cause, [worker.open_to(shape) for worker in workers])
+        is_reserved = not shape.preemptible and any(
+            w.promises and w.promises.loads for w in workers
+        )
+        return f"needs {needed}, the most free is {most}{' beside reserves' * is_reserved}"
 
 
 def _amounts(size: Size, resource: str, rooms: Sequence[Room]) -> tuple[str, str]:

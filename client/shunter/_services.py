@@ -1,0 +1,106 @@
+"""Services: functions that are kept running."""
+
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack
+
+from shunter._function import Function
+from shunter._options import CallOptions, ServiceOptions, ServiceStartOptions, TaskOptions
+from shunter._submissions import Calling
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.messages import ServiceRecord, ServiceStarted, ServiceStopped
+from shunter_protocol.names import COMMAND_TASK
+from shunter_protocol.options import check_combination, check_origin, options_of
+from shunter_protocol.units import about_bytes
+
+if TYPE_CHECKING:
+    from shunter._app import App
+
+P = ParamSpec("P")
+Returned = TypeVar("Returned")
+
+LARGEST_ARGUMENTS_BYTES = 16 * 1024
+SERVICE_FIELDS = {"is_service": "true"}
+_ONLY_FOR_TASKS = (TaskOptions.__optional_keys__ | CallOptions.__optional_keys__) - (
+    ServiceOptions.__optional_keys__ | ServiceStartOptions.__optional_keys__
+)
+
+
+class ServiceHandle:
+    """A service that was started."""
+
+    def __init__(self, app: "App", service_id: str) -> None:
+        self.id = service_id
+        self._app = app
+
+    def stop(self) -> None:
+        """End it, and free its room and its reserve. It gets `stop_grace` to end by itself."""
+        self._app._backend.tell(ServiceStopped(self.id))
+
+    def why(self) -> str:
+        """Where it runs and who backs it, or why it waits or is unprotected."""
+        return self._app._backend.why(self.id)
+
+    def __repr__(self) -> str:
+        return f"<service handle {self.id}>"
+
+
+class ServiceStarter(Generic[P]):
+    """A service with the options of one start."""
+
+    def __init__(self, calling: Calling) -> None:
+        self.name = calling.name
+        self._calling = calling
+
+    def options(self, **options: Unpack[ServiceStartOptions]) -> "ServiceStarter[P]":
+        return ServiceStarter(self._calling.with_options(for_a_service(options)))
+
+    def start(self, *args: P.args, **kwargs: P.kwargs) -> ServiceHandle:
+        """Keep it running until it is stopped.
+
+        If a service has this id, it is replaced, unless its options and arguments are the same.
+        """
+        calling = self._calling
+        if not calling.id:
+            raise InvalidInput(
+                f"a service needs an id, by which it is replaced or stopped: "
+                f"write {self.name}.options(id=...).start(...)"
+            )
+        check_combination(self.name, calling.options, False)
+        check_origin(self.name, calling.options)
+        parents: list[str] = []
+        arguments = calling.pack(args, dict(sorted(kwargs.items())), parents)
+        if parents:
+            raise InvalidInput("a service can't wait for a task: pass its result, not its handle")
+        if len(arguments) > LARGEST_ARGUMENTS_BYTES:
+            most = about_bytes(LARGEST_ARGUMENTS_BYTES)
+            raise InvalidInput(f"a service's arguments are over {most}: pass a path or a key")
+        record = ServiceRecord(calling.id, self.name, calling.options, arguments)
+        calling.app._backend.tell(ServiceStarted(record))
+        return ServiceHandle(calling.app, calling.id)
+
+
+class Service(ServiceStarter[P], Generic[P, Returned]):
+    """A declared service. Calling it runs the function here, and starts nothing."""
+
+    def __init__(self, calling: Calling, function: Function) -> None:
+        functools.update_wrapper(self, function.call, updated=())
+        super().__init__(calling)
+        self._code = function
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Returned:
+        returned: Returned = self._code.call(*args, **kwargs)
+        return returned
+
+    def __repr__(self) -> str:
+        return f"<service {self.name}>"
+
+
+def for_a_service(options: Mapping[str, Any]) -> dict[str, Any]:
+    if refused := sorted(_ONLY_FOR_TASKS.intersection(options)):
+        raise InvalidInput(f"a service has no {refused[0]}, since it runs until stopped: drop it")
+    return dict(options)
+
+
+def command_service(app: "App") -> ServiceStarter[...]:
+    return ServiceStarter(Calling(app, COMMAND_TASK, None, options_of(SERVICE_FIELDS)))

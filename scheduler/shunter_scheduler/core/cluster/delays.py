@@ -1,0 +1,116 @@
+"""Round trips between places, and which places are within a budget of an origin.
+
+A place is a worker's name or a site. Unknown is never near.
+"""
+
+from typing import NamedTuple
+
+from shunter_protocol.shape import WorkerInfo
+
+MOST_RADII = 8192
+
+Row = dict[str, int]  # µs, by place
+
+
+class Radius(NamedTuple):
+    inside: frozenset[str]
+    outside: frozenset[str]  # workers that have a delay of their own, whatever their site's is
+
+    def has(self, info: WorkerInfo) -> bool:
+        return info.name in self.inside or (
+            info.labels.get("site") in self.inside and info.name not in self.outside
+        )
+
+
+class Delays:
+    def __init__(self) -> None:
+        self.loaded: dict[str, Row] = {}
+        self.measured: dict[str, Row] = {}
+        self.sites: dict[str, str] = {}  # by worker name, dead ones too
+        self.hosts: dict[str, str] = {}  # each service's worker, or its last one
+        self.generation = 0  # rises whenever a radius that was asked for changes
+        self.changed: set[str] = set()  # names, for one reader, which clears them
+        self._radii: dict[str, dict[int, Radius]] = {}
+        self._count = 0
+        self._built_on: dict[str, dict[str, None]] = {}  # the origins that each name bears on
+
+    def between(self, origin: str, info: WorkerInfo) -> int | None:
+        for row in self._rows(origin):
+            for place in (info.name, info.labels.get("site")):
+                if place in row:
+                    return row[place]
+        return None
+
+    def knows(self, origin: str) -> bool:
+        return any(origin in book for book in (self.loaded, self.measured, self.sites, self.hosts))
+
+    def radius(self, origin: str, within_us: int) -> Radius:
+        if (radius := self._radii.get(origin, {}).get(within_us)) is None:
+            if self._count >= MOST_RADII:
+                self._radii, self._built_on, self._count = {}, {}, 0
+                self.generation += 1
+            radius = self._radii.setdefault(origin, {})[within_us] = self._draw(origin, within_us)
+            self._count += 1
+        return radius
+
+    def put_row(self, origin: str, row: Row | None, *, is_loaded: bool) -> None:
+        book = self.loaded if is_loaded else self.measured
+        if row is None:
+            book.pop(origin, None)
+        else:
+            book[origin] = row
+        self._redraw(origin)
+
+    def put_site(self, worker: str, site: str) -> None:
+        self._point(self.sites, worker, site)
+
+    def put_host(self, service: str, worker: str) -> None:
+        self._point(self.hosts, service, worker)
+
+    def _point(self, book: dict[str, str], name: str, target: str) -> None:
+        if book.get(name, "") != target:
+            book.pop(name, None)
+            if target:
+                book[name] = target
+            self._redraw(name)
+
+    def has_changed(self, origin: str) -> bool:
+        return not self.changed.isdisjoint((origin, *self._names(origin)))
+
+    def _names(self, origin: str) -> list[str]:
+        """A service stands for its host, and a worker for itself and then its site."""
+        has_row = origin in self.loaded or origin in self.measured
+        name = origin if has_row else self.hosts.get(origin, origin)
+        return [name, self.sites[name]] if name in self.sites else [name]
+
+    def _rows(self, origin: str) -> list[Row]:
+        """The first that knows a worker counts. By default, a place is 0 from itself."""
+        names = self._names(origin)
+        rows = [book[n] for book in (self.loaded, self.measured) for n in names if n in book]
+        if len(names) > 1:
+            rows.insert(0, {names[0]: 0})
+        return [*rows, {names[-1]: 0}]
+
+    def _draw(self, origin: str, within_us: int) -> Radius:
+        for name in (origin, *self._names(origin)):
+            self._built_on.setdefault(name, {})[origin] = None
+        known: Row = {}
+        for row in self._rows(origin):
+            if known:
+                row = {p: us for p, us in row.items() if self.sites.get(p) not in known}
+            known = row | known
+        inside = frozenset([place for place, us in known.items() if us <= within_us])
+        return Radius(inside, frozenset((known.keys() & self.sites.keys()) - inside))
+
+    def _redraw(self, name: str) -> None:
+        self.changed.add(name)
+        # A worker's own cell may have been hidden by its site's, or have begun to stand out.
+        is_in_a_table = name in self.sites and any(
+            name in row for book in (self.loaded, self.measured) for row in book.values()
+        )
+        for origin in list(self._radii if is_in_a_table else self._built_on.get(name, ())):
+            radii = self._radii[origin]
+            for within_us, old in radii.items():
+                if (new := self._draw(origin, within_us)) != old:
+                    radii[within_us] = new
+                    self.generation += 1

@@ -1,0 +1,1 @@
+"""Services: where they run, who backs them, and when they move."""

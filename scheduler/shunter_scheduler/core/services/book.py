@@ -1,0 +1,103 @@
+"""Where each service is, kept in step with the ledger."""
+
+from dataclasses import dataclass
+from operator import sub
+from typing import NamedTuple
+
+from shunter_protocol.shape import Shape
+from shunter_scheduler.core.cluster.ledger import Hold, HoldKind
+from shunter_scheduler.core.cluster.room import Cards
+from shunter_scheduler.core.cluster.workers import Cluster, Worker
+
+
+class Spot(NamedTuple):
+    worker: str  # its id
+    cards: Cards = ()
+
+
+class Pair(NamedTuple):
+    host: Spot | None = None
+    backup: Spot | None = None
+
+
+NOWHERE = Pair()
+ZONE_UNIT = "zone "
+
+
+@dataclass(slots=True, eq=False)
+class Service:
+    id: str
+    shape: Shape
+    wants_backup: bool
+    weight: int = 0  # of its priority
+    pair: Pair = NOWHERE
+    favour: str = ""  # the name of the worker that last had it
+    reason: str = ""  # why it has no host, or no backup
+    has_strayed: bool = False  # its host has been out of range for too long
+    is_failing_over: bool = False  # until it has started again
+
+    @property
+    def is_housed(self) -> bool:
+        has_backup = self.pair.backup or not self.wants_backup
+        return bool(self.pair.host and has_backup and not self.has_strayed)
+
+
+class Book:
+    def __init__(self, cluster: Cluster, by_zone: bool) -> None:
+        self.cluster = cluster
+        self.by_zone = by_zone
+        self.services: dict[str, Service] = {}
+        self.touched: dict[Service, None] = {}  # for one reader, which clears them
+
+    def unit_of(self, worker: Worker) -> str:
+        """What fails together with this worker."""
+        if self.by_zone and (zone := worker.info.labels.get("zone")):
+            return ZONE_UNIT + zone
+        return worker.info.id
+
+    def put(self, service: Service, pair: Pair) -> None:
+        """The caller has seen to it that there is room."""
+        cluster, shape, (host, backup) = self.cluster, service.shape, pair
+        home_id, reserve_id = f"home {service.id}", f"reserve {service.id}"
+        cluster.release(reserve_id)
+        if host != service.pair.host:
+            cluster.release(home_id)
+            if host:
+                cluster.hold(Hold(home_id, host.worker, shape, host.cards, HoldKind.HOME))
+        if host and backup:
+            unit = self.unit_of(cluster.workers[host.worker])
+            cluster.hold(
+                Hold(reserve_id, backup.worker, shape, backup.cards, HoldKind.RESERVE, unit)
+            )
+        service.pair = pair
+        self.touched[service] = None
+
+    def held_on(self, worker: Worker, kind: HoldKind) -> list[Service]:
+        holds = worker.holds.values()
+        return [self.services[hold.id.partition(" ")[2]] for hold in holds if hold.kind is kind]
+
+    def is_covered(self, service: Service) -> bool:
+        """Whether its backup has room for all that would come with it."""
+        hold = self.cluster.holds[f"reserve {service.id}"]
+        promised = self.cluster.workers[hold.worker].promised
+        return not promised.firm.each(sub, promised.loads[hold.unit]).has_debts
+
+    def name_of(self, spot: Spot | None) -> str:
+        return self.cluster.workers[spot.worker].info.name if spot else ""
+
+    def copy(self) -> "Book":
+        """With a cluster of its own, to plan on. Only the delays are shared."""
+        cluster = Cluster(self.cluster.delays)
+        for worker in self.cluster.workers.values():
+            cluster.put_worker(worker.info)
+            cluster.set_draining(worker.info.id, worker.draining)
+            cluster.set_aside(worker.info.id, worker.set_aside)
+        for hold in self.cluster.holds.values():
+            if hold.kind is HoldKind.SLOT and not hold.shape.is_service:
+                cluster.hold(hold)
+        book = Book(cluster, self.by_zone)
+        for old in self.services.values():
+            new = Service(old.id, old.shape, old.wants_backup, old.weight, favour=old.favour)
+            book.services[new.id] = new
+            book.put(new, old.pair)
+        return book

@@ -1,0 +1,197 @@
+"""All that the core sees of services. It joins their places, their runs and their records."""
+
+from dataclasses import replace
+
+from shunter_protocol import messages
+from shunter_protocol.messages import Demand, ServiceRecord, SlotOffer, StandBy
+from shunter_protocol.options import shape_id
+from shunter_protocol.shape import Size
+from shunter_scheduler.core.cluster.ledger import HoldKind
+from shunter_scheduler.core.commands import Command, Send
+from shunter_scheduler.core.demand import Demands
+from shunter_scheduler.core.placement.placer import Placer
+from shunter_scheduler.core.queueing.order import WEIGHTS
+from shunter_scheduler.core.services.book import NOWHERE, Pair, Service, Spot
+from shunter_scheduler.core.services.failover import Failover
+from shunter_scheduler.core.services.housing import Housing
+from shunter_scheduler.core.services.origins import Origins
+from shunter_scheduler.core.services.planner import Planner
+from shunter_scheduler.core.services.ranges import Ranges
+from shunter_scheduler.core.services.runs import Runs
+from shunter_scheduler.core.settings import Settings
+
+MOST_STANDING_BY = 4  # executors, on one worker
+
+
+class Keeper:
+    def __init__(
+        self, runs: Runs, placer: Placer, demands: Demands, out: list[Command], settings: Settings
+    ) -> None:
+        self.book = book = runs.book
+        self.origins = Origins(book.cluster, placer, out)
+        self._runs = runs
+        self._records = runs.records
+        self._workers = book.cluster.workers
+        self._demands = demands
+        self._out = out
+        self._planner = planner = Planner(book)
+        self._housing = Housing(planner, placer)
+        self._failover = Failover(planner)
+        self._ranges = Ranges(book, settings)
+        self._needy: dict[Service, None] = {}  # as last published
+        self._backing: dict[str, None] = {}  # workers whose reserve has changed
+        self._standing_by: dict[str, list[SlotOffer]] = {}
+
+    def restore(self, records: list[ServiceRecord]) -> None:
+        """After the workers. One that has gone meanwhile is lost as it would have been."""
+        book, workers = self.book, self._workers
+        for record in records:
+            self._stand_for_host(record)
+        for record in sorted(records, key=lambda each: each.id):
+            self._records.by_id[record.id] = record
+            service = self._add(record)
+            backup = Spot(record.backup, record.backup_cards) if record.backup else None
+            if record.host not in workers:
+                self._failover.lose_host(service, backup)
+                continue
+            unit, spare = book.unit_of(workers[record.host]), workers.get(record.backup)
+            is_apart = spare and book.unit_of(spare) != unit
+            book.put(service, Pair(Spot(record.host, record.cards), backup if is_apart else None))
+            self._failover.check_reserve(record.backup)  # the failure unit may have been changed
+            self._backing[record.backup] = None
+        for worker in [each for each in workers.values() if each.draining]:
+            self._failover.lose(worker)
+
+    def started(self, event: messages.ServiceStarted, _: int) -> None:
+        new, old = event.record, self._records.by_id.get(event.record.id)
+        if old and (old.task, old.options, old.arguments) == (new.task, new.options, new.arguments):
+            return
+        self.stopped(messages.ServiceStopped(new.id), 0)
+        record = ServiceRecord(new.id, new.task, new.options, new.arguments)
+        if old:
+            record = replace(record, host_name=old.host_name, fenced_until=old.fenced_until)
+        self._records.put(record.id, record)
+        self._stand_for_host(record)
+        self._add(record)
+
+    def stopped(self, event: messages.ServiceStopped, _: int) -> None:
+        if service := self.book.services.pop(event.id, None):
+            self._runs.end(service.id)
+            self._backing[self._records.by_id[service.id].backup] = None
+            self._records.put(service.id, None)
+            self.book.put(service, NOWHERE)
+            self.book.cluster.delays.put_host(service.id, "")
+            self._housing.forget(service)
+            self._ranges.remove(service)
+
+    def moves_wanted(self, event: messages.MovesWanted, _: int) -> None:
+        for service in self._failover.run():  # or a move could take a reserve that is needed now
+            self._housing.look_at(service)
+        for move in event.moves:
+            self._housing.move(move)
+
+    def worker_going(self, worker_id: str) -> None:
+        """It has left, or is draining."""
+        if (worker := self._workers.get(worker_id)) and worker.promises:
+            self._failover.lose(worker)
+        self._standing_by.pop(worker_id, None)
+        self._housing.look_at_all()
+        self.origins.forget_the_long_dead(self._ranges.by_origin)
+
+    @property
+    def wake_at(self) -> int:
+        return min(self._housing.wake_at, self._runs.wake_at, self._ranges.wake_at)
+
+    def tick(self, now: int) -> None:
+        housing = self._housing
+        for service in self._failover.run():
+            service.has_strayed &= not service.is_failing_over and bool(service.pair.host)
+            housing.look_at(service)
+        if self.origins.tell_placer():
+            housing.look_at_all()
+        if self._ranges.wake_at <= now:
+            self._follow_delays(now)
+        housing.tick(now)
+        self._record_places()
+        for service in self._runs.conclude(now):
+            housing.try_elsewhere(service)
+        self._record_places()
+        if self.origins.tell_placer():
+            housing.look_at_all()
+        self._runs.start_those_due(now)
+        self._records.save()
+        if self._backing:
+            self._tell_backups()
+        if self._needy != housing.needy:
+            self._declare_demand()
+
+    def _add(self, record: ServiceRecord) -> Service:
+        options = record.options
+        service = self.book.services[record.id] = Service(
+            record.id, options.shape(record.task), options.backup, WEIGHTS[options.priority]
+        )
+        service.favour = record.host_name
+        self._planner.note_demand(service)
+        self._ranges.add(service)
+        self._housing.look_at(service)
+        self._runs.want(service.id)
+        return service
+
+    def _stand_for_host(self, record: ServiceRecord) -> None:
+        if record.options.near != record.id:  # if it is, that is the name of a place too
+            self.book.cluster.delays.put_host(record.id, record.host_name)
+
+    def _follow_delays(self, now: int) -> None:
+        for service, host_must_go, backup_must_go in self._ranges.judged(now):
+            if backup_must_go:
+                self.book.put(service, Pair(service.pair.host))
+            if backup_must_go or service.has_strayed != host_must_go:
+                service.has_strayed = host_must_go
+                self._housing.look_at(service)
+
+    def _record_places(self) -> None:
+        book = self.book
+        for service in book.touched:
+            if book.services.get(service.id) is not service:
+                continue
+            record = self._records.edit(service.id)
+            host, backup = (spot or Spot("") for spot in service.pair)
+            if host != (record.host, record.cards):
+                self._runs.end(service.id)
+                self._runs.want(service.id)
+                record.host, record.cards = host
+                if name := book.name_of(service.pair.host):
+                    record.moves += bool(record.starts) and name != record.host_name
+                    service.favour = record.host_name = name
+                    self._stand_for_host(record)
+            if backup != (record.backup, record.backup_cards):
+                self._backing[record.backup] = self._backing[backup.worker] = None
+                record.backup, record.backup_cards = backup
+                record.backup_name = book.name_of(service.pair.backup)
+            record.unit = book.unit_of(self._workers[host.worker]) if host.worker else ""
+            record.reason, record.is_out_of_range = service.reason, service.has_strayed
+        book.touched.clear()
+
+    def _tell_backups(self) -> None:
+        for worker in filter(None, map(self._workers.get, self._backing)):
+            reserves = (hold for hold in worker.holds.values() if hold.kind is HoldKind.RESERVE)
+            # An executor is made for a number of CPUs and a set of cards.
+            kinds = {(-(-h.shape.size.cpu_milli // 1000), h.cards) for h in reserves}
+            slots = [
+                SlotOffer("", Size(1000 * cpus), cards)
+                for cpus, cards in sorted(kinds)[:MOST_STANDING_BY]
+            ]
+            if self._standing_by.get(worker.info.id) != slots:
+                self._standing_by[worker.info.id] = slots
+                self._out.append(Send(worker.info.id, StandBy(slots)))
+        self._backing.clear()
+
+    def _declare_demand(self) -> None:
+        self._needy = dict(self._housing.needy)
+        missing: dict[str, Demand] = {}
+        for service in self._needy:
+            record = self._records.by_id[service.id]
+            none = Demand(record.task, record.options, 0, 0)
+            demand = missing.setdefault(shape_id(service.shape), none)
+            demand.tasks = demand.slots = demand.tasks + 1
+        self._demands.publish_for_services(missing)

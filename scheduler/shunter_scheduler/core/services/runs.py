@@ -1,0 +1,148 @@
+"""Keeps each service running in its home. Every start is a task of its own, in no queue."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.messages import Bundle, Failure, Stage
+from shunter_protocol.requests import Submission
+from shunter_protocol.services import FENCE_MS, service_of
+from shunter_protocol.timers import Timers
+from shunter_scheduler.core.cluster.slots import SlotPool
+from shunter_scheduler.core.cluster.stages import LiveStage, Stages
+from shunter_scheduler.core.commands import CancelRun, Command, Refuse, StartRun
+from shunter_scheduler.core.preemption import Preemption
+from shunter_scheduler.core.services.book import Book, Service, Spot
+from shunter_scheduler.core.services.records import Records
+from shunter_scheduler.core.tasks.attempts import WORKER_LOST, Attempts
+
+STARTS_PER_CYCLE = 200
+HEALTHY_MS = 60_000  # after a run this long, the backoff starts afresh
+FAILURES_TO_MOVE = 3
+LONGEST_ERROR = 500
+# A worker is given up no sooner than a second after its last renewal. Half of that is a margin.
+FENCE_WAIT_MS = FENCE_MS - 500
+# The store dates a run when it commits, and a bundle is valid only for tasks no newer than itself.
+COMMIT_MS = 3_600_000
+
+
+@dataclass
+class Runs:
+    book: Book
+    records: Records
+    slots: SlotPool
+    stages: Stages
+    attempts: Attempts
+    preemption: Preemption
+    out: list[Command]
+    new_id: Callable[[], str]
+
+    def __post_init__(self) -> None:
+        self._live: dict[str, set[str]] = {}  # runs that are in a stage, by service id
+        self._ended: dict[str, LiveStage] = {}  # by run
+        self._failures: dict[str, Failure] = {}  # by run
+        self._starts: Timers[str] = Timers()
+        self._roomless: dict[str, None] = {}
+
+    @property
+    def wake_at(self) -> int:
+        return self._starts.next_at
+
+    def watch(self, live: LiveStage, ids: list[str], sign: int) -> None:
+        if live.stage.bundle.options.is_service:
+            service_id = service_of(run := ids[0])
+            runs = self._live.setdefault(service_id, set())
+            if sign > 0:
+                runs.add(run)
+                return
+            runs.discard(run)
+            self._ended[run] = live
+            if not runs:
+                del self._live[service_id]
+
+    def failed(self, stage: Stage, failure: Failure) -> None:
+        self._failures[stage.bundle.ids[0]] = failure
+
+    def submitted(self, bundle: Bundle) -> None:
+        """Any but the current run was revived by hand, or never reached its worker."""
+        if ids := [run for run in bundle.ids if run not in self._live.get(service_of(run), ())]:
+            cause = "it is an earlier run of a service, and the scheduler alone starts those"
+            self.out.append(Refuse(bundle.of(ids), InvalidInput.__name__, cause))
+
+    def end(self, service_id: str) -> None:
+        record = self.records.edit(service_id)
+        if record.run:
+            self.out.append(CancelRun(record.run))
+        record.run = ""
+
+    def want(self, service_id: str) -> None:
+        self._starts.set(service_id, 0)
+
+    def conclude(self, now: int) -> list[Service]:
+        """Gives the services whose host may be at fault."""
+        unlucky = []
+        for run, live in self._ended.items():
+            self.out.append(CancelRun(run))  # it has no outcome if it was handed back
+            service = self.book.services.get(service_of(run))
+            if service and self._concluded(service, live, self._failures.get(run), now):
+                unlucky.append(service)
+        self._ended.clear()
+        self._failures.clear()
+        return unlucky
+
+    def _concluded(
+        self, service: Service, live: LiveStage, failure: Failure | None, now: int
+    ) -> bool:
+        record, bundle = self.records.edit(service.id), live.stage.bundle
+        self.want(service.id)
+        is_lost = failure is not None and failure.error_type == WORKER_LOST
+        if is_lost and bundle.options.on_disconnect == "stop":
+            record.fenced_until = now + FENCE_WAIT_MS
+        is_unasked = record.run == bundle.ids[0]
+        if is_unasked or is_lost:
+            record.last_error = _cause(failure, bool(live.started_at))
+        if not is_unasked:
+            return False
+        earlier = 0 if 0 < live.started_at <= now - HEALTHY_MS else record.failures
+        record.run, record.failures = "", earlier + 1
+        record.due_at = now + self.attempts.backoff_ms(record.options, earlier)
+        host = self.book.cluster.workers.get(live.stage.worker)
+        return record.failures % FAILURES_TO_MOVE == 0 or bool(host and host.set_aside)
+
+    def start_those_due(self, now: int) -> None:
+        if not self._roomless and self.wake_at > now:
+            return
+        due, self._roomless = self._roomless, {}
+        for _, service_id in zip(range(STARTS_PER_CYCLE), self._starts.expired(now), strict=False):
+            due[service_id] = None
+        cluster = self.book.cluster
+        for service in filter(None, map(self.book.services.get, due)):
+            record, host = self.records.by_id[service.id], service.pair.host
+            if host is None or service.id in self._live:
+                continue
+            if (due_at := max(record.due_at, record.fenced_until)) > now:
+                self._starts.set(service.id, due_at)
+            elif cluster.has_room(host.worker, service.shape.size, host.cards):
+                self._start(service, host, now)
+            else:
+                self._roomless[service.id] = None
+                worker = cluster.workers[host.worker]
+                self.preemption.reclaim(worker, at_once=service.is_failing_over)
+
+    def _start(self, service: Service, host: Spot, now: int) -> None:
+        record = self.records.edit(service.id)
+        record.run, record.starts = f"{service.id}@{self.new_id()}", record.starts + 1
+        task, options = record.task, record.options
+        self.out.append(StartRun(Submission(task, options, [record.run], [record.arguments])))
+        why = "it kept a reserve" if service.is_failing_over else "it is the service's host"
+        service.is_failing_over = False
+        slot = self.slots.occupy(host.worker, service.shape, host.cards, 1)
+        bundle = Bundle([record.run], options, now, now + COMMIT_MS)
+        stage = Stage(self.new_id(), task, bundle, host.worker, slot.id, host.cards, why, now)
+        self.stages.assume(stage, slot, now)
+
+
+def _cause(failure: Failure | None, has_started: bool) -> str:
+    if failure and failure.ending != "forwarded":
+        return f"{failure.error_type}: {failure.error}"[:LONGEST_ERROR]
+    return "it returned" if has_started else "its worker did not start it"

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.services.world import ServiceWorld
+
+
+@pytest.fixture
+def cluster():
+    return ServiceWorld()
