@@ -47,6 +47,7 @@ class MemoryStore:
             unknown_names=sorted(filter(None, data.parked)),
             reasons=list(data.reasons),
             demand=list(data.demand),
+            set_aside={i: w.set_aside_until for i, w in data.workers.items() if w.set_aside_until},
             paused=sorted(data.paused),
             rates=dict(data.rates),
             schedules=list(data.schedules.values()),
@@ -126,6 +127,8 @@ class MemoryStore:
             case c.Evict(worker, silent_since, reason):
                 if worker in data.workers and data.workers[worker].renewed_at <= silent_since:
                     data.remove_worker(worker, reason)
+            case c.SetAside(worker, until_at) if worker in data.workers:
+                data.workers[worker].set_aside_until = until_at
             case c.PublishReason(reason_id, None):
                 data.reasons.pop(reason_id, None)
             case c.PublishReason(reason_id, str(text)):

@@ -58,5 +58,6 @@ class WorkerRecord:
     renewed_at: int
     exchange: int = 0
     draining: bool = False
+    set_aside_until: int = 0
     connected: bool = True
     inbox: list[m.ToWorker] = field(default_factory=list)
