@@ -139,7 +139,7 @@ def demo(
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
-    """Compress a folder's files on a private cluster, and report who ran what."""
+    """Compress a folder's files on a private cluster, explain a wait, and kill a worker."""
     from shunter_console.demo.run import run_demo
 
     run_demo(folder, url, namespace, as_json)

@@ -72,3 +72,6 @@ def test_the_demo_compresses_a_folder_and_only_the_big_worker_gets_large_files(l
     report = json.loads(done.stdout)
     assert (report["files"], report["skipped"]) == (3, 2)
     assert [report["workers"][name]["large_files"] for name in ("small", "big")] == [0, 1]
+    trouble = report["trouble"]
+    assert "1 never" in trouble["why"] and "1 busy" in trouble["why"]
+    assert (trouble["killed"], trouble["finished_on"]) == ("small", ["big", "big"])

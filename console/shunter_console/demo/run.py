@@ -18,6 +18,7 @@ from shunter._local.cluster import LocalCluster
 from shunter._local.readiness import wait_until_ready
 from shunter._local.server import Server
 from shunter_console.demo.tasks import Compressed, app, compress
+from shunter_console.demo.trouble import make_trouble, tell_of
 from shunter_console.dev import ending_cleanly
 from shunter_console.output import say, say_json, say_table
 from shunter_protocol.errors import InvalidInput, ShunterError
@@ -44,6 +45,9 @@ def run_demo(folder: Path | None, url: str | None, namespace: str | None, as_jso
         if large:
             asking = _counted(len(large), "large file")
             say(f"For {asking} it asks for {LARGE_FILE_MEMORY}, which only one worker has.")
+    for variable in list(os.environ):  # the user's settings are for the user's own cluster
+        if variable.startswith(("SHUNTER_WORKER_", "SHUNTER_SCHEDULER_")):
+            del os.environ[variable]
     with ending_cleanly() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="shunter-demo-"))
         url = url or stack.enter_context(Server(scratch)).url
@@ -58,10 +62,15 @@ def run_demo(folder: Path | None, url: str | None, namespace: str | None, as_jso
         began = time.perf_counter()
         tallies = _tally(_compress(small, large), sizes)
         seconds = time.perf_counter() - began
+        if not as_json:
+            _report(tallies, seconds, skipped)
+        workers = dict(zip(WORKERS, local.workers, strict=True))
+        trouble = make_trouble(workers, LARGE_FILE_MEMORY, Path(scratch))
     if as_json:
-        say_json({"files": len(sizes), "skipped": skipped, "seconds": seconds, "workers": tallies})
+        totals = {"files": len(sizes), "skipped": skipped, "seconds": seconds}
+        say_json(totals | {"workers": tallies, "trouble": trouble})
     else:
-        _report(tallies, seconds, skipped)
+        tell_of(trouble, LARGE_FILE_MEMORY)
 
 
 def _counted(count: int, noun: str) -> str:
