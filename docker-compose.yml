@@ -1,41 +1,80 @@
-# `docker compose up --build`, then submit from the host: `python examples/quickstart.py`.
-# If port 6379 is taken, set REDIS_PORT here and SHUNTER_URL for the producer.
+# docker compose up --build                    the dashboard is at http://127.0.0.1:8470
+# docker compose up --scale worker=5
+# docker compose --profile monitoring up       adds Prometheus, at http://127.0.0.1:9090
+#
+# Set REDIS_PASSWORD and SHUNTER_TOKEN, for instance in .env. docs/operations.md has the rest.
 name: shunter
+
+x-environment: &environment
+  SHUNTER_URL: redis://:${REDIS_PASSWORD:-change-me}@redis:6379/0
+  SHUNTER_LOG_FORMAT: ${SHUNTER_LOG_FORMAT:-text}
 
 x-shunter: &shunter
   build: .
   init: true
   restart: unless-stopped
-  environment:
-    SHUNTER_URL: redis://redis:6379/0
   depends_on:
-    redis:
-      condition: service_healthy
+    redis: { condition: service_healthy }
+
+x-readiness: &readiness
+  test:
+    - CMD
+    - python
+    - -c
+    - import urllib.request as r; r.urlopen("http://127.0.0.1:9400/readyz", timeout=3)
+  interval: 5s
+  timeout: 5s
+  start_period: 30s
 
 x-worker: &worker
   <<: *shunter
-  stop_grace_period: 1m # SIGTERM lets running tasks finish
+  environment:
+    <<: *environment
+    SHUNTER_WORKER_HTTP: 0.0.0.0:9400
+    SHUNTER_WORKER_DRAIN_GRACE: 45s # tasks that run longer go back, before Docker kills the worker
+  stop_grace_period: 1m
+  healthcheck: *readiness
 
 services:
   redis:
     image: redis:8-alpine
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    command:
+      - redis-server
+      - --appendonly
+      - "yes"
+      - --maxmemory
+      - ${REDIS_MAXMEMORY:-2gb}
+      - --maxmemory-policy
+      - noeviction
+      - --requirepass
+      - ${REDIS_PASSWORD:-change-me}
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:-change-me}
     restart: unless-stopped
+    stop_grace_period: 30s
     ports:
-      - 127.0.0.1:${REDIS_PORT:-6379}:6379 # it has no password, so loopback only
+      - 127.0.0.1:${REDIS_PORT:-6379}:6379
     volumes:
       - redis-data:/data
     healthcheck:
       test: [CMD-SHELL, redis-cli ping | grep -q PONG]
       interval: 2s
-      retries: 30
+      retries: 60
 
+  # One leads, and the other stands by.
   scheduler:
     <<: *shunter
     command: [scheduler]
+    environment:
+      <<: *environment
+      SHUNTER_SCHEDULER_HTTP: 0.0.0.0:9400
+    stop_grace_period: 10s
+    healthcheck: *readiness
+    deploy:
+      replicas: 2
 
   # Workers take their size from their container's limits.
-  small-worker:
+  worker:
     <<: *worker
     command: [worker, examples/quickstart.py, --label, size=small]
     deploy:
@@ -50,5 +89,41 @@ services:
       resources:
         limits: { cpus: "2", memory: 4G }
 
+  dashboard:
+    <<: *shunter
+    command: [dashboard, --http, 0.0.0.0:9400]
+    environment:
+      <<: *environment
+      SHUNTER_TOKEN: ${SHUNTER_TOKEN:-change-me}
+    stop_grace_period: 10s
+    healthcheck: *readiness
+    ports:
+      - 127.0.0.1:${DASHBOARD_PORT:-8470}:9400
+
+  # Submits a few tasks, prints their results and exits.
+  producer:
+    <<: *shunter
+    entrypoint: [python, examples/quickstart.py]
+    environment: *environment
+    restart: "no"
+    depends_on:
+      scheduler: { condition: service_healthy }
+      worker: { condition: service_healthy }
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    stop_grace_period: 30s
+    ports:
+      - 127.0.0.1:${PROMETHEUS_PORT:-9090}:9090
+    volumes:
+      - ./examples/monitoring:/etc/prometheus:ro
+      - prometheus-data:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      interval: 10s
+
 volumes:
   redis-data:
+  prometheus-data:
