@@ -8,6 +8,7 @@ import threading
 import psutil
 
 from shunter._app import App
+from shunter._context import Context, current
 from shunter._function import Function
 from shunter._loading import load_app, user_traceback
 from shunter_protocol import codec
@@ -54,6 +55,7 @@ def main(launch: Launch) -> None:
 
     for call in started_calls(channels, before_waiting):
         runner.start(call)
+    current.set(Context())  # what tearing down prints is not the last task's
     app.close()
 
 

@@ -18,7 +18,7 @@ _LINE_END = re.compile(rb"\r\n|[\r\n]")
 
 
 def _task_fields() -> Mapping[str, object]:
-    if (context := current.get(None)) is None:
+    if (context := current.get(None)) is None or not context.task_id:
         return {}
     return {"task_id": context.task_id, "attempt": context.attempt, "worker": context.worker}
 
