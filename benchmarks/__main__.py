@@ -8,23 +8,40 @@ import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from pathlib import Path
 
 import psutil
 from rich.console import Console
 
-from benchmarks import report, trials
+from benchmarks import own_trials, report, trials
 from benchmarks.rig import SERVER_SETTINGS
 from benchmarks.systems import NAMES
 from shunter._local.server import find_server
 
-TABLE_WIDTH = 120
+TABLE_WIDTH = 160
 BUSY_PERCENT = 25
+OWN_ROWS: dict[str, trials.Trial] = {
+    "mixed": own_trials.mixed,
+    "crossed": own_trials.crossed,
+    "cpu_bound": own_trials.cpu_bound,
+    "names": own_trials.names,
+}
+ROWS: dict[str, trials.Trial] = {
+    "drain": trials.drain,
+    **dict.fromkeys(("map", "submit", "asyncio", "latency"), trials.live),
+    "bytes": trials.memory,
+    "sleepers": trials.sleepers,
+    "sized": trials.sized,
+    **OWN_ROWS,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", action="extend", choices=NAMES, help="systems to run")
-    parser.add_argument("--rows", nargs="+", action="extend", choices=list(trials.TRIAL_OF_ROW))
+    parser.add_argument("--rows", nargs="+", action="extend", choices=list(ROWS))
+    parser.add_argument("--costs", action="store_true", help="show each process's CPU per task")
+    parser.add_argument("--chart", type=Path, help="draw the rates to this SVG or PNG file")
     parser.add_argument("--repeats", type=int, default=3, help="runs per median (default: 3)")
     arguments = parser.parse_args()
     if arguments.repeats < 1:
@@ -34,7 +51,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def measure(system: str, rows: list[str]) -> trials.Figures:
     figures: trials.Figures = {}
-    for trial in dict.fromkeys(trials.TRIAL_OF_ROW[row] for row in rows):
+    rows = [row for row in rows if system == "shunter" or row not in OWN_ROWS]
+    for trial in dict.fromkeys(ROWS[row] for row in rows):
         if (busy := psutil.cpu_percent(interval=0.2)) > BUSY_PERCENT:
             print(f"Other work uses {busy:.0f}% of the CPUs and will skew this", file=sys.stderr)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as producer:
@@ -44,9 +62,10 @@ def measure(system: str, rows: list[str]) -> trials.Figures:
 
 def main() -> int:
     arguments = parse_arguments()
-    rows = arguments.rows or list(trials.TRIAL_OF_ROW)
+    rows = arguments.rows or list(ROWS)
+    os.environ[trials.COSTS_VARIABLE] = "yes" if arguments.costs else ""
     samples: dict[str, dict[str, list[float]]] = {name: {} for name in arguments.only or NAMES}
-    print(", ".join(f"{name} {version(name)}" for name in samples))
+    print(", ".join(f"{name} {version(name)}" for name in samples if name != report.CEILING))
     print(f"{find_server().name} with {', '.join(SERVER_SETTINGS)}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     failed: list[str] = []
@@ -64,6 +83,8 @@ def main() -> int:
             shown = ", ".join(f"{figure} {value:.5g}" for figure, value in figures.items())
             print(f"{repeat}/{arguments.repeats} {system}: {shown}", file=sys.stderr)
     Console(width=TABLE_WIDTH).print(report.table(samples))
+    if arguments.chart:
+        report.draw(samples, arguments.chart)
     if failed:
         print(f"Did not finish: {', '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0

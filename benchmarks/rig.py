@@ -1,6 +1,7 @@
 """One system on a fresh server. One rig per process: an app takes its URL on import."""
 
 import importlib
+import itertools
 import os
 import sys
 import tempfile
@@ -12,8 +13,8 @@ import psutil
 import redis
 
 from benchmarks import tally
-from benchmarks.systems import URL_VARIABLE, System
-from benchmarks.waiting import until
+from benchmarks.systems import URL_VARIABLE, Commands, System
+from benchmarks.waiting import TIMEOUT_S, until
 from shunter._local.process import Process
 from shunter._local.server import Server
 
@@ -25,32 +26,50 @@ class Rig:
     def __init__(self, system: System, server: Server, cleanup: ExitStack) -> None:
         self.system = system
         self.processes: list[Process] = []
-        self._server = server
+        self.server = server
         self._cleanup = cleanup
         self._next_number = 0
+        self._logs = itertools.count()
 
-    def start(self, commands: Sequence[Sequence[str]]) -> None:
+    def start(self, commands: Commands) -> list[Process]:
         for command in commands:
-            log = self._server.folder / f"process-{len(self.processes)}.log"
+            log = self.server.folder / f"process-{next(self._logs)}.log"
             process = Process(command, log, {**os.environ, **self.system.env})
             self._cleanup.callback(_kill_with_descendants, process)
             self.processes.append(process)
+        return self.processes[len(self.processes) - len(commands) :]
+
+    def stop(self, processes: Sequence[Process]) -> None:
+        for process in processes:
+            _kill_with_descendants(process)
+            self.processes.remove(process)
 
     def new_numbers(self, count: int) -> range:
         self._next_number += count
         return range(self._next_number - count, self._next_number)
 
-    def wait_for(self, numbers: range) -> None:
+    def wait_for(self, numbers: range, timeout_s: float = TIMEOUT_S) -> None:
         def finished() -> bool:
             if any(process.poll() is not None for process in self.processes):
                 raise RuntimeError("a process of the system has ended")
             return tally.all_ran(numbers)
 
-        until(finished, f"{len(numbers)} tasks to run")
+        until(finished, f"{len(numbers)} tasks to run", timeout_s=timeout_s)
+
+    def cpu_seconds(self) -> dict[str, float]:
+        """So far, of Redis, of each process that was started, and of their descendants."""
+        used = {"redis": _cpu_seconds(psutil.Process(self.server.pid))}
+        used["producer"] = _cpu_seconds(psutil.Process())
+        for process in map(psutil.Process, (each.pid for each in self.processes)):
+            role = "scheduler" if "scheduler" in process.cmdline() else "worker"
+            used[role] = used.get(role, 0) + _cpu_seconds(process)
+            children = sum(map(_cpu_seconds, process.children(recursive=True)))
+            used["executors"] = used.get("executors", 0) + children
+        return used
 
     def redis_bytes(self) -> int:
         """Without the buffers of connections, which come and go."""
-        with redis.Redis.from_url(self._server.url) as client:
+        with redis.Redis.from_url(self.server.url) as client:
             memory = client.info("memory")
         return memory["used_memory"] - memory["mem_clients_normal"]
 
@@ -71,6 +90,12 @@ def rig_for(name: str) -> Iterator[Rig]:
             for process in rig.processes:
                 print(process.log_text()[-LOG_TAIL_CHARACTERS:], file=sys.stderr)
             raise
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    with suppress(psutil.NoSuchProcess):
+        return sum(process.cpu_times()[:2])
+    return 0
 
 
 def _kill_with_descendants(process: Process) -> None:

@@ -11,11 +11,13 @@ import time
 from pathlib import Path
 
 FILE_VARIABLE = "BENCH_TALLY_FILE"
-MOST_TASKS = 200_000
+MOST_TASKS = 1_200_000
+BURN_S = 0.01
 
 
 def create(file: Path) -> None:
-    file.write_bytes(bytes(2 * 8 * MOST_TASKS))
+    file.touch()
+    os.truncate(file, 2 * 8 * MOST_TASKS)
     os.environ[FILE_VARIABLE] = str(file)
 
 
@@ -30,6 +32,13 @@ def record(number: int) -> None:
     times_ns, pids = _columns()
     pids[number] = os.getpid()
     times_ns[number] = time.monotonic_ns()
+
+
+def burn(number: int) -> None:
+    until = time.thread_time() + BURN_S
+    while time.thread_time() < until:
+        sum(range(1000))
+    record(number)
 
 
 def times_ns(numbers: range) -> memoryview:

@@ -1,11 +1,12 @@
 """Shunter with its defaults. Unlike the peers here, it stores each task's state and result."""
 
+import asyncio
 import json
 import subprocess
 from typing import Any
 
-from benchmarks import tally
-from benchmarks.systems import System, python_module, redis_url
+from benchmarks import sizes, tally
+from benchmarks.systems import SLEEP_S, SLEEPERS, System, Work, python_module, redis_url
 from benchmarks.waiting import until
 from shunter import App
 
@@ -17,26 +18,50 @@ def noop(number: int) -> None:
     tally.record(number)
 
 
-def _command(arguments: str) -> list[str]:
+@app.task(concurrency=SLEEPERS // 2)
+async def sleeper(number: int) -> None:
+    await asyncio.sleep(SLEEP_S)
+    tally.record(number)
+
+
+burn = app.task(tally.burn)
+NAMED = [app.task(name=f"noop{n}")(tally.record) for n in range(20)]
+SIZED = {
+    kind: app.task(name=kind.name, cpu=0.1, memory=f"{kind.mib}Mi")(sizes.run)
+    for kind in (sizes.HEAVY, sizes.LIGHT)
+}
+
+
+def command(arguments: str) -> list[str]:
     return python_module(f"shunter_console {arguments} --url {redis_url()} --namespace default")
 
 
-def _status() -> dict[str, Any]:
-    return json.loads(subprocess.check_output(_command("status --json")))
+def status() -> dict[str, Any]:
+    return json.loads(subprocess.check_output(command("status --json")))
 
 
 def _prepare() -> None:
-    subprocess.run(_command(f"register {__name__}"), check=True)
-    until(lambda: _status()["leader"], "a scheduler to lead")
+    subprocess.run(command(f"register {__name__}"), check=True, stdout=subprocess.DEVNULL)
+    until(lambda: status()["leader"], "a scheduler to lead")
 
+
+def _send_sized(numbers: range) -> None:
+    for number in numbers:
+        SIZED[sizes.kind_of(number)].submit(number)
+
+
+WORKER = command(f"worker {__name__} --cpu 2")
 
 SYSTEM = System(
-    workers=[_command(f"worker {__name__} --cpu 2")],
-    services=[_command("scheduler")],
+    workers=[WORKER],
+    services=[command("scheduler")],
     prepare=_prepare,
-    has_queued=lambda count: _status()["tasks"]["waiting"] >= count,
+    has_queued=lambda count: status()["tasks"]["waiting"] >= count,
     submit=noop.submit,
     submit_in_bulk=noop.map,
-    bulk_count=60_000,
-    single_count=6_000,
+    submit_async=noop.submit_async,
+    bulk_count=120_000,
+    single_count=10_000,
+    sleepers=Work([WORKER], sleeper.map),
+    sized=[Work([[*WORKER, "--memory", f"{sizes.BUDGET_MIB}Mi"]], _send_sized)],
 )

@@ -2,11 +2,18 @@
 
 import asyncio
 
-import uvloop
 from taskiq_redis import RedisStreamBroker
 
 from benchmarks import tally
-from benchmarks.systems import System, python_module, redis_url
+from benchmarks.systems import (
+    SLEEP_S,
+    System,
+    Work,
+    producer_loop,
+    python_module,
+    redis_url,
+    send_concurrently,
+)
 
 CONCURRENT_SENDS = 50
 
@@ -21,25 +28,27 @@ async def noop(number: int) -> None:
     tally.record(number)
 
 
-async def _send_concurrently(numbers: range) -> None:
-    async def send(share: range) -> None:
-        for number in share:
-            await noop.kiq(number)
-
-    await asyncio.gather(*(send(numbers[n::CONCURRENT_SENDS]) for n in range(CONCURRENT_SENDS)))
+@broker.task
+async def sleeper(number: int) -> None:
+    await asyncio.sleep(SLEEP_S)
+    tally.record(number)
 
 
-_producer = asyncio.Runner(loop_factory=uvloop.new_event_loop)
-
-SYSTEM = System(
-    workers=[
+def _workers(at_once: int) -> list[list[str]]:
+    return [
         python_module(
             f"taskiq worker {__name__}:broker --workers 2 --log-level WARNING "
-            "--ack-type when_executed --max-async-tasks 20 --max-prefetch 1000 --no-parse"
+            f"--ack-type when_executed --max-async-tasks {at_once} --max-prefetch 1000 --no-parse"
         )
-    ],
-    submit=lambda number: _producer.get_loop().run_until_complete(noop.kiq(number)),
-    submit_in_bulk=lambda numbers: _producer.run(_send_concurrently(numbers)),
+    ]
+
+
+SYSTEM = System(
+    workers=_workers(20),
+    submit=lambda number: producer_loop().run_until_complete(noop.kiq(number)),
+    submit_in_bulk=send_concurrently(noop.kiq, CONCURRENT_SENDS),
+    submit_async=noop.kiq,
     bulk_count=12_000,
     single_count=4_000,
+    sleepers=Work(_workers(1000), send_concurrently(sleeper.kiq, CONCURRENT_SENDS)),
 )
