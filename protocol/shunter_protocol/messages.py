@@ -172,6 +172,7 @@ class Stage:
     cards: tuple[int, ...] = ()
     why: str = ""
     assumed_at: int = 0
+    follows: bool = False  # it runs after the other stages in its slot
 
 
 @dataclass(slots=True)

@@ -18,6 +18,7 @@ class Submission:
     due_at: int = 0
     reply_to: str = ""
     parents: dict[str, list[str]] = field(default_factory=dict)  # by id, for those that have any
+    has_random_ids: bool = False  # so no other submission has them
 
 
 @dataclass(slots=True)
@@ -32,8 +33,15 @@ class Claim:
 class Report:
     event: Reported
     bundle: Bundle
-    results: list[bytes] = field(default_factory=list)  # one for each that succeeded
+    results: list[bytes] = field(default_factory=list)  # of the last of `event.succeeded`
     replies: dict[str, bytes] = field(default_factory=dict)  # as JSON, where there is a reply_to
+    earlier: int = 0  # how many results the stage's reports had before this one
+    is_quiet: bool = False  # its event is left to a later report
+
+    @property
+    def ids(self) -> list[str]:
+        """Those that `results` belong to."""
+        return self.event.succeeded[len(self.event.succeeded) - len(self.results) :]
 
 
 @dataclass(slots=True)

@@ -21,7 +21,7 @@ from shunter_workers.supervisor import events
 from shunter_workers.supervisor import instructions as do
 from shunter_workers.supervisor.pool import Pool
 
-BATCH_LOOK_MS = 10
+BATCH_LOOK_MS = 20
 LOOK_MS = 50
 MEASURE_MS = 100
 DYING_LOOK_MS = 5

@@ -41,11 +41,12 @@ def _claim(claim: Claim) -> dict[str, object]:
 def _report(link: Link, report: Report) -> dict[str, object]:
     return {
         "stage": report.event.stage,
-        "bundle": bundle_for_lua(report.bundle, report.event.succeeded),
-        "results": [link.carried(result, accepted=True) for result in report.results],
+        "bundle": bundle_for_lua(report.bundle, report.ids),
+        "results": link.carried(report.results, accepted=True),
+        "earlier": report.earlier,
         "replies": report.replies,
         "keep_ms": report.bundle.options.keep_ms,
-        "event": codec.pack(report.event),
+        "event": not report.is_quiet and codec.pack(report.event),
         "closed": report.event.closed,
     }
 

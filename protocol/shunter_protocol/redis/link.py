@@ -166,13 +166,16 @@ class Link:
     def run(self, name: str, *arguments: object) -> Any:
         return self.call(*self.script_command(name, *arguments))
 
-    def carried(self, payload: bytes, *, accepted: bool) -> bytes | list[str]:
-        """A payload as scripts take it: itself, or the key it was uploaded to, in a list.
+    def carried(self, payloads: list[bytes], *, accepted: bool) -> Sequence[bytes | list[str]]:
+        """Payloads as scripts take them: each itself, or the key it was uploaded to, in a list.
 
         Work that was already `accepted` must go on when Redis is full.
         """
-        if len(payload) <= INLINE_BYTES:
-            return payload
+        if max(map(len, payloads), default=0) <= INLINE_BYTES:
+            return payloads
+        return [p if len(p) <= INLINE_BYTES else [self._upload(p, accepted)] for p in payloads]
+
+    def _upload(self, payload: bytes, accepted: bool) -> str:
         key = self.keys.upload(random_id())
         try:
             self.call("SET", key, payload, "PX", UPLOAD_TTL_MS)
@@ -180,7 +183,7 @@ class Link:
             if not accepted:
                 raise
             self.run("upload", key, payload, UPLOAD_TTL_MS)
-        return [key]
+        return key
 
     def fileno(self) -> int:
         return int(self._open()._get_socket().fileno())

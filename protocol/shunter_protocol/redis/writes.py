@@ -36,7 +36,8 @@ def submission_for_lua(link: Link, submission: Submission, *, accepted: bool) ->
         "due_at": submission.due_at,
         "fields": flat(fields),
         "ids": submission.ids,
-        "arguments": [link.carried(each, accepted=accepted) for each in submission.arguments],
+        "arguments": link.carried(submission.arguments, accepted=accepted),
+        "has_random_ids": submission.has_random_ids,
     }
 
 

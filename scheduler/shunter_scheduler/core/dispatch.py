@@ -1,13 +1,13 @@
 """Takes the next queue in order, finds it a slot, and assumes a stage there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from shunter_protocol.messages import Bundle, Stage
 from shunter_protocol.shape import Shape
 from shunter_scheduler.core.blocked import Blocked
 from shunter_scheduler.core.cluster.slots import Slot, SlotPool
-from shunter_scheduler.core.cluster.stages import Stages
+from shunter_scheduler.core.cluster.stages import LiveStage, Stages
 from shunter_scheduler.core.cluster.warmth import Warmth
 from shunter_scheduler.core.cluster.workers import Cluster
 from shunter_scheduler.core.health import Health
@@ -17,11 +17,12 @@ from shunter_scheduler.core.queueing.limits import Allowance, Limits
 from shunter_scheduler.core.queueing.order import FairOrder
 from shunter_scheduler.core.queueing.queue import Queue
 from shunter_scheduler.core.queueing.queues import Queues
-from shunter_scheduler.core.queueing.usage import MOST_STAGE_TASKS, Usage
+from shunter_scheduler.core.queueing.usage import MOST_STAGE_TASKS, STAGE_WORK_US, Usage
 
 # These bound one commit.
 STAGES_PER_CYCLE = 200
 TASKS_PER_CYCLE = 4096
+MOST_FOLLOWERS = 48
 
 
 @dataclass
@@ -42,8 +43,9 @@ class Dispatcher:
 
     def run(self, now: int) -> bool:
         """True if it stopped with work that might still be placed."""
-        tasks = 0
-        for _ in range(STAGES_PER_CYCLE):
+        tasks = turns = 0
+        while turns < STAGES_PER_CYCLE and tasks < TASKS_PER_CYCLE:
+            turns += 1
             # Inside the loop, because giving up a kept worker frees room.
             for shape in self.placer.woken():
                 self.order.wake(shape)
@@ -58,12 +60,12 @@ class Dispatcher:
                 self.queues.read_ahead(queue)
                 return True
             if found := self._find_slot(queue, front, now):
-                tasks += self._assume(queue, front, *found, allowance, now)
+                stages = self._fill(queue, front, *found, allowance, now)
+                tasks += sum(len(live.open) for live in stages)
+                turns += len(stages) - 1
             else:
                 self.order.sleep(queue)
                 self.blocked.slept(queue.shape, now)
-            if tasks >= TASKS_PER_CYCLE:
-                break
         return True
 
     def _find_slot(self, queue: Queue, front: Bundle, now: int) -> tuple[Slot, str] | None:
@@ -102,23 +104,62 @@ class Dispatcher:
             return Placement(placement.worker, next(cards, placement.cards), why)
         return placement
 
-    def _assume(
+    def _fill(
         self, queue: Queue, front: Bundle, slot: Slot, why: str, allowance: Allowance, now: int
-    ) -> int:
+    ) -> list[LiveStage]:
         options = front.options
-        estimate_us, most = self.usage.estimate(queue.task, options.share)
-        if front.alone or front.bulky or options.at_most_once:
+        estimate_us, most = self.usage.estimate(queue.task, options, queue.record.length)
+        if _travels_alone(front):
             most = 1
         elif slot.lanes > 1:
             most = min(slot.lanes - slot.tasks, allowance.running, MOST_STAGE_TASKS)
         elif self.health.is_failing(slot.worker):
             most = 1
-        bundle = self.queues.take(queue, min(most, allowance.starts), now)
-        if options.is_limited:
-            self.limits.started(queue, len(bundle.ids), now)
-        if cost := self.usage.share(options) * estimate_us * len(bundle.ids):
+        first = self._assume(queue, min(most, allowance.starts), estimate_us, slot, why, now)
+        if cost := self._cost(first):
             self.order.charge(options, cost)
+        if len(first.open) < most and slot.lanes == 1 and not (options.is_limited or options.is_generator):
+            return [first, *self._followers(queue.shape, first, now)]
+        return [first]
+
+    def _followers(self, shape: Shape, first: LiveStage, now: int) -> Iterator[LiveStage]:
+        """Stages of alike queues make up a short one's work, and share its round trips."""
+        options, tasks = first.stage.bundle.options, len(first.open)
+        left_us = STAGE_WORK_US - tasks * first.estimate_us
+        lead = STAGE_WORK_US * self.usage.share(options)
+        for _ in range(MOST_FOLLOWERS):
+            queue = self.order.next_like(shape, options, lead)
+            if queue is None or (front := queue.front) is None:
+                return
+            if _travels_alone(front) or front.avoid or front.favour or front.options.is_limited:
+                return
+            estimate_us, most = self.usage.estimate(queue.task, front.options, 0)
+            most = min(most, int(left_us / estimate_us), MOST_STAGE_TASKS - tasks)
+            if most < 1 or self.limits.allowance(queue, now) is None:
+                return
+            live = self._assume(queue, most, estimate_us, first.slot, first.stage.why, now)
+            live.stage.follows = True
+            # Not `charge`: it goes a little before its turn, so the others' time must not move up.
+            self.order.correct(front.options, self._cost(live))
+            tasks += len(live.open)
+            left_us -= len(live.open) * estimate_us
+            yield live
+
+    def _assume(
+        self, queue: Queue, most: int, estimate_us: float, slot: Slot, why: str, now: int
+    ) -> LiveStage:
+        bundle = self.queues.take(queue, most, now)
+        if bundle.options.is_limited:
+            self.limits.started(queue, len(bundle.ids), now)
         self.blocked.placed(queue.shape)
         stage = Stage(self.new_id(), queue.task, bundle, slot.worker, slot.id, slot.cards, why, now)
-        self.stages.assume(stage, slot, now).estimate_us = estimate_us
-        return len(bundle.ids)
+        live = self.stages.assume(stage, slot, now)
+        live.estimate_us = estimate_us
+        return live
+
+    def _cost(self, live: LiveStage) -> float:
+        return self.usage.share(live.stage.bundle.options) * live.estimate_us * len(live.open)
+
+
+def _travels_alone(bundle: Bundle) -> bool:
+    return bundle.alone or bundle.bulky or bundle.options.at_most_once

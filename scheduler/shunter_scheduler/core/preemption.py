@@ -104,7 +104,7 @@ class Preemption:
         queues = list(islice(self.order.most_urgent(shape), MOST_PLANS))
         options = queues[0].options
         tasks = self.limits.startable(queues, self.usage.task_ms(shape.task))
-        per_slot = self.usage.estimate(shape.task, options.share)[1] * options.concurrency
+        per_slot = self.usage.estimate(shape.task, options, 0)[1] * options.concurrency
         return -(-tasks // per_slot)
 
     def _plan(self, shape: Shape) -> _Plan | None:

@@ -148,7 +148,7 @@ class Reconciler:
             self._hand_back(live, list(live.open), worker, now)
         elif live.open:
             # Of a batch, or of a shared slot, nobody knows which task had started or is to blame.
-            shared = len(live.open) > 1 or live.slot.lanes > 1
+            shared = len(live.open) > 1 or live.slot.lanes > 1 or live.stage.follows
             cause = f"worker {worker} was lost: {reason}"
             failure = Failure("", "lost", WORKER_LOST, cause, shared=shared)
             self.attempts.ended(live.stage, list(live.open), failure, worker, now)

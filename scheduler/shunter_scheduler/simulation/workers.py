@@ -30,7 +30,7 @@ class _Job:
 
 
 class ModelWorkers:
-    """`overrun_ms` is how long a batch may take before its unstarted tasks go back."""
+    """`overrun_ms` is how long one task may take before those behind it go back."""
 
     def __init__(self, data: Namespace, tasks: dict[str, Task], overrun_ms: int) -> None:
         self.started = 0
@@ -41,7 +41,8 @@ class ModelWorkers:
         self._exchanges = itertools.count(1)
         self._jobs: dict[str, _Job] = {}
         self._ends: Timers[_Job] = Timers()
-        self._overruns: Timers[_Job] = Timers()
+        self._overruns: Timers[str] = Timers()  # by slot
+        self._in_turn: dict[str, deque[_Job]] = {}  # by slot; the first one runs
 
     @property
     def wake_at(self) -> int:
@@ -74,9 +75,14 @@ class ModelWorkers:
     def tick(self) -> None:
         for job in self._ends.expired(self._data.now):
             self._finish(job)
-        for job in self._overruns.expired(self._data.now):
-            self._report(job, Reported(job.stage.id, returned=[t.name for t in job.unstarted]))
-            job.unstarted.clear()
+        for slot in self._overruns.expired(self._data.now):
+            for job in reversed(self._in_turn[slot].copy()):
+                self._hand_back(job)
+
+    def _hand_back(self, job: _Job) -> None:
+        returned = [task.name for task in job.unstarted]
+        job.unstarted.clear()
+        self._report(job, Reported(job.stage.id, returned=returned, closed=not job.running))
 
     def _claim(self, stage: Stage) -> None:
         answer = self._exchange(stage.worker, [Claim(stage.id, stage.bundle, stage.why)], [])
@@ -85,9 +91,11 @@ class ModelWorkers:
         ids = stage.bundle.ids
         names = map(service_of, ids) if stage.bundle.options.is_service else ids
         job = self._jobs[stage.id] = _Job(stage, deque(self._tasks[name] for name in names))
-        if len(job.unstarted) > 1:
-            self._overruns.set(job, self._data.now + self._overrun_ms)
-        self._start_next(job)
+        self._in_turn.setdefault(stage.slot, deque()).append(job)
+        if stage.follows:
+            self._overruns.set(stage.slot, self._data.now + self._overrun_ms)
+        else:
+            self._start_next(job)
 
     def _start_next(self, job: _Job) -> None:
         now = self.active_at = self._data.now
@@ -97,8 +105,10 @@ class ModelWorkers:
         if task.duration_ms is not None:
             began = task.runs[0].start_at + EPOCH if task.options.is_service else now
             self._ends.set(job, max(now, began + task.duration_ms))
-        if not job.unstarted:
-            self._overruns.clear(job)
+        if job.unstarted or self._in_turn[job.stage.slot][-1].running is None:
+            self._overruns.set(job.stage.slot, now + self._overrun_ms)
+        else:
+            self._overruns.clear(job.stage.slot)
 
     def _finish(self, job: _Job) -> None:
         if job.running and job.running.options.is_service:
@@ -110,12 +120,16 @@ class ModelWorkers:
         self._report(job, event)
         if job.unstarted:
             self._start_next(job)
+        elif (behind := self._in_turn.get(job.stage.slot)) and not behind[0].running:
+            self._start_next(behind[0])
 
     def _evict(self, job: _Job) -> None:
+        if not job.running:
+            self._hand_back(job)
+            return
         task, _ = self._end_run(job)
         task.runs[-1].is_evicted = True
         self._ends.clear(job)
-        self._overruns.clear(job)
         failure = Failure(task.name, "interrupted", "Interrupted", "it was preempted")
         returned = [each.name for each in job.unstarted]
         self._report(job, Reported(job.stage.id, [], [failure], returned, closed=True))
@@ -131,6 +145,10 @@ class ModelWorkers:
     def _report(self, job: _Job, event: Reported) -> None:
         if event.closed:
             del self._jobs[job.stage.id]
+            self._in_turn[job.stage.slot].remove(job)
+            if not self._in_turn[job.stage.slot]:
+                del self._in_turn[job.stage.slot]
+                self._overruns.clear(job.stage.slot)
         report = Report(event, job.stage.bundle, [b""] * len(event.succeeded))
         self._exchange(job.stage.worker, [], [report])
 

@@ -192,12 +192,13 @@ class Namespace:
 
     def _record(self, worker: WorkerInfo, report: Report) -> None:
         event = report.event
-        for task_id, result in zip(event.succeeded, report.results, strict=True):
+        for task_id, result in zip(report.ids, report.results, strict=True):
             task = self.tasks.get(task_id)
             if task and (task.runs_in(event.stage) or task.waits_for(report.bundle)):
                 task.attempt = report.bundle.attempt + 1
                 task.result, task.worker = result, worker.name
                 self.graph.end(task_id, "succeeded")
-        self.emit(event)
+        if not report.is_quiet:
+            self.emit(event)
         if event.closed:
             del self.claims[event.stage]

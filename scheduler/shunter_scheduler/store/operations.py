@@ -18,8 +18,7 @@ Operation = tuple[object, ...]
 def operation_for(link: Link, write: c.Write) -> Operation:
     match write:
         case c.Assume(stage, ttl_ms):
-            message = codec.pack(Assign(stage))
-            return "assume", stage.id, stage.worker, codec.pack(stage), message, ttl_ms
+            return "assume", stage.id, stage.worker, codec.pack(stage), ttl_ms
         case c.SaveProgress(stage_id, progress):
             return "put", "progress", stage_id, codec.pack(progress)
         case c.Forget(stage_id):

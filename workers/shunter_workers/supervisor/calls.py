@@ -10,7 +10,9 @@ from shunter_workers.supervisor import events
 from shunter_workers.supervisor.instructions import Instruction, Kill, Recall, Run, Stop, Sweep
 from shunter_workers.supervisor.state import Executor, Job
 
-OVERRUN_MS = 50  # a few times the work that a stage is sized to
+# The rest of a batch is handed back when one task, or the whole, takes longer than was planned.
+OVERRUN_MS = 50
+BATCH_OVERRUN_MS = 250
 
 
 def interrupted(cause: str) -> Failure:
@@ -28,6 +30,8 @@ class Calls:
 
     def issue(self, job: Job, executor: Executor, ids: list[str], grant: Grant, now: int) -> None:
         job.is_issued = True
+        has_timeout = job.stage.bundle.options.timeout_ms > 0
+        executor.has_timeouts = has_timeout or (executor.has_timeouts and bool(executor.calls))
         first, valid, arguments = executor.next_call, [], []
         for task_id, payload in zip(ids, grant.arguments, strict=True):
             if task_id not in job.open:
@@ -47,7 +51,8 @@ class Calls:
             self._out.append(
                 Run(executor.id, job.stage, first, valid, arguments, wants_reply, at_once)
             )
-        if len(valid) > job.lanes:
+        if valid and len(executor.calls) > job.lanes:
+            executor.overrun_at = now + BATCH_OVERRUN_MS
             self._overruns.set(executor, now + OVERRUN_MS)
 
     def advanced(self, executor: Executor, event: events.Advanced, now: int) -> None:
@@ -55,12 +60,18 @@ class Calls:
         for call, fraction, message in event.progress:
             if entry := calls.get(call):
                 self.progress[entry[0].stage.id, entry[1]] = fraction, message
+        latest = None
         for call, took_us, result, reply in event.succeeded:
             if call in verdicts:
                 self._stopped(executor, call)
                 continue
-            job, task_id = self._conclude(executor, call)
-            report = job.report
+            job, task_id = calls.pop(call)
+            del job.open[task_id]
+            if job is not latest:
+                latest, report = job, job.report
+                self._changed[job.stage.id] = job
+            if executor.has_timeouts:
+                self._timeouts.clear((executor, call))
             report.event.succeeded.append(task_id)
             report.event.busy_us += took_us
             report.results.append(result)
@@ -71,14 +82,17 @@ class Calls:
                 self._stopped(executor, call)
             else:
                 self._fail(executor, call, failure).report.event.busy_us += took_us
-        for call in range(executor.started_to, event.started_to):
+        for call in range(executor.started_to, event.started_to) if executor.has_timeouts else ():
             if call in calls and (ms := calls[call][0].stage.bundle.options.timeout_ms):
                 self._timeouts.set((executor, call), now + ms)
         for call in range(event.started_to, event.recalled_to):
             self._hand_back(executor, call)
+        has_moved_on = event.started_to > executor.started_to
         executor.started_to = max(event.started_to, event.recalled_to)
         if executor.started_to == executor.next_call:
             self._overruns.clear(executor)
+        elif has_moved_on and executor in self._overruns:
+            self._overruns.set(executor, min(now + OVERRUN_MS, executor.overrun_at))
         if event.idle_bytes is not None:
             executor.idle_bytes = event.idle_bytes
 

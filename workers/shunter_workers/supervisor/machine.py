@@ -104,13 +104,12 @@ class Supervisor:
         tasks = 0
         while self._changed and tasks < TASKS_PER_EXCHANGE:
             job = self._changed.pop(next(iter(self._changed)))
+            if report := job.take_report(in_full=job.needs_check):
+                exchange.reports.append(report)
+                tasks += len(report.results)
             if claim := _claim_for(job):
                 exchange.claims.append(claim)
                 tasks += len(claim.bundle.ids)
-            if job.unsent:
-                exchange.reports.append(job.unsent)
-                tasks += len(job.unsent.results)
-                job.unsent = None
         exchange.progress = [(*ids, *note) for ids, note in self._calls.progress.items()]
         self._calls.progress.clear()
         exchange.leaving = self.is_draining and not self.jobs

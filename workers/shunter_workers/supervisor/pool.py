@@ -12,6 +12,7 @@ from shunter_workers.supervisor.state import Executor
 LOOK_AGAIN_MS = 1000
 NEGLIGIBLE_BYTES = 32 * 1024**2
 MOST_STARTED_AHEAD = 4
+SURPLUS_MS = 10_000  # not at once: many small slots are idle together between their stages
 MOST_CALLS = 2**31  # a ticket has four bytes, so that the largest concurrency's fit in a pipe
 
 
@@ -57,13 +58,13 @@ class Pool:
 
     def give_back(self, executor: Executor, stage: Stage, now: int) -> None:
         self._idle[executor.id] = executor
-        self._timers.set(executor.id, now + stage.bundle.options.keep_warm_ms)
+        keep_ms = stage.bundle.options.keep_warm_ms
+        plain = sum(not each.setting.uses for each in self._idle.values())
+        if plain > self._most_idle and not executor.setting.uses:
+            keep_ms = min(keep_ms, SURPLUS_MS)
+        self._timers.set(executor.id, now + keep_ms)
         if self.calls_left(executor) <= 0:
             self._retire(executor)
-        elif len(self._idle) > self._most_idle:
-            plain = [each for each in self._idle.values() if not each.setting.uses]
-            if len(plain) > self._most_idle:
-                self._retire(plain[0])
 
     def _retire_those_in_the_way(self, cards: tuple[int, ...]) -> None:
         """What an idle executor still has allocated is in no ledger, so it gives way to slots."""

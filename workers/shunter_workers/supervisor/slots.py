@@ -34,8 +34,11 @@ class Slots:
             slot.executor.slot = slot
         slot.jobs[stage.id], job.slot = job, slot
         # The rest of a batch must not wait for an import when other slots could run it.
-        most = len(job.open) if slot.executor.is_ready else job.lanes
-        job.hand_back(list(job.open)[min(most, self._pool.calls_left(slot.executor)) :])
+        most = len(job.open) if slot.executor.is_ready else 0 if stage.follows else job.lanes
+        promised = sum(len(j.open) for j in slot.jobs.values() if not j.is_issued and j is not job)
+        most = max(0, min(most, self._pool.calls_left(slot.executor) - promised))
+        if most < len(job.open):
+            job.hand_back(list(job.open)[most:])
         return True
 
     def vacate(self, job: Job, now: int) -> None:
@@ -68,6 +71,7 @@ class Slots:
             executor is not None
             and not executor.is_killed
             and self._pool.calls_left(executor) > 0
-            and job.lanes == other.lanes > 1
+            and job.lanes == other.lanes
+            and (job.lanes > 1 or (job.stage.follows and not other.stage.bundle.alone))
             and job.stage.task == other.stage.task
         )

@@ -1,6 +1,6 @@
 """The supervisor's records of its slots, stages and executors."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shunter_protocol.messages import Failure, Reported, Stage
 from shunter_protocol.requests import Report
@@ -19,6 +19,8 @@ class Executor:
     idle_bytes: int = 0
     next_call: int = 0
     started_to: int = 0
+    has_timeouts: bool = False  # among its calls
+    overrun_at: int = 0  # when its batch is overdue, however quick each task is
     calls: dict[int, tuple["Job", str]] = field(default_factory=dict)  # not yet concluded
     # How calls that were told to stop will be reported, whatever they do. None is as dropped.
     verdicts: dict[int, Failure | None] = field(default_factory=dict)
@@ -52,6 +54,8 @@ class Job:
     needs_check: bool = False
     cancelled: set[str] = field(default_factory=set)
     unsent: Report | None = None
+    untold: Reported | None = None  # successes that Redis has, and the scheduler has not heard of
+    results_sent: int = 0
 
     @property
     def executor(self) -> Executor | None:
@@ -65,8 +69,21 @@ class Job:
     @property
     def report(self) -> Report:
         if self.unsent is None:
-            self.unsent = Report(Reported(self.stage.id), self.stage.bundle)
+            event, self.untold = self.untold or Reported(self.stage.id), None
+            self.unsent = Report(event, self.stage.bundle, earlier=self.results_sent)
         return self.unsent
+
+    def take_report(self, *, in_full: bool) -> Report | None:
+        """Results go out at once, but part of a batch frees no room, and needn't cost a cycle."""
+        if not self.unsent and not (in_full and self.untold):
+            return None
+        report, self.unsent = self.report, None
+        self.results_sent += len(report.results)
+        event = report.event
+        has_news = event.closed or event.failed or event.returned or event.dropped
+        if not (in_full or has_news or self.lanes > 1):
+            report.is_quiet, self.untold = True, replace(event, succeeded=event.succeeded.copy())
+        return report
 
     def hand_back(self, ids: list[str]) -> None:
         for task_id in ids:

@@ -7,6 +7,7 @@
 local REJECTED_KEPT, GRAPH_STEPS = 1000, 1000
 local token, number, lease_ms, consumed, operations = unpack(input)
 local LEADER = prefix .. 'leader'
+local ASSIGN_HEAD = '\129' .. cmsgpack.pack('stage')  -- a map of one field, up to its value
 
 local leader = call('HMGET', LEADER, 'token', 'commit')
 if leader[1] ~= token or tonumber(leader[2]) ~= number - 1 then return false end
@@ -28,6 +29,7 @@ local function runs_in(stage, id)
 end
 
 local function back_to_waiting(id, ...)
+  disturb()
   call('HSET', TASK .. id, 'state', 'waiting', ...)
   call('HDEL', TASK .. id, 'worker', 'stage', 'started_at', 'why', 'progress', 'progress_message')
 end
@@ -74,7 +76,7 @@ end
 
 function apply.rank(run, rank)
   if standing_of(run) ~= OPEN then return end
-  call('HSET', TASK .. run, 'watched', 1)
+  watch(run)
   call('ZADD', prefix .. 'generators', rank, run)
 end
 
@@ -194,10 +196,10 @@ function apply.drop_queue(queue)
   call('UNLINK', prefix .. 'queue:' .. queue)
 end
 
-function apply.assume(stage, worker, record, message, ttl_ms)
+function apply.assume(stage, worker, record, ttl_ms)
   call('HSET', prefix .. 'stages', stage, record)
   call('SET', prefix .. 'assumed:' .. stage, worker, 'PX', ttl_ms)
-  send(worker, 'assign', message)
+  send(worker, 'assign', ASSIGN_HEAD .. record)
 end
 
 function apply.revoke(stage, even_if_claimed)
@@ -209,7 +211,9 @@ end
 
 function apply.forget(stage)
   call('DEL', prefix .. 'assumed:' .. stage)
-  for _, hash in ipairs({'stages', 'progress', 'claims'}) do call('HDEL', prefix .. hash, stage) end
+  for _, hash in ipairs({'stages', 'progress', 'claims', 'intact'}) do
+    call('HDEL', prefix .. hash, stage)
+  end
 end
 
 function apply.evict(worker, silent_since, reason)

@@ -5,6 +5,7 @@
 -- claim, nil if it is refused or else {each task's arguments, the ids that have a reply_to}.
 -- In place of arguments, nil marks a task that is not valid, and 1 one with a key of its own.
 -- uses: finish leave
+local LEAST_INTACT = 4  -- fewer tasks are as quickly read again
 local worker, exchange = input[1], input[2]
 local WORKER, CLAIMS = prefix .. 'worker:' .. worker, prefix .. 'claims'
 local name, last_number = unpack(call('HMGET', WORKER, 'name', 'exchange'))
@@ -23,11 +24,11 @@ local function claim(request)
     call('DEL', prefix .. 'assumed:' .. stage)
     call('HSET', CLAIMS, stage, worker)
   end
-  local arguments, wants_reply, taken = {}, {}, 0
+  local arguments, wants_reply, taken, is_plain = {}, {}, 0, true
   local attempt = tostring(bundle.attempt + 1)
   for i, id in ipairs(bundle.ids) do
     local key = TASK .. id
-    local task = call('HMGET', key, 'state', 'submitted_at', 'attempt', 'args', 'reply_to')
+    local task = call('HMGET', key, 'state', 'submitted_at', 'attempt', 'args', 'reply_to', 'watched')
     local valid = waits_for(bundle, task[1], task[2], task[3])
     if valid then
       call('HSET', key, 'state', 'running', 'worker', name, 'stage', stage, 'attempt', attempt,
@@ -38,17 +39,30 @@ local function claim(request)
     end
     arguments[i] = valid and (not request.fetch and '' or task[4] or 1)
     if task[5] then wants_reply[#wants_reply + 1] = id end
+    if task[5] or task[6] then is_plain = false end
   end
   count('waiting', 'running', taken)
+  if is_plain and taken >= LEAST_INTACT and taken == #bundle.ids and bundle.attempt == 0 then
+    call('HSET', INTACT, stage, 0)
+  end
   if is_new or taken > 0 then
     emit('events', 'confirmed', cmsgpack.pack({stage = stage, started_at = taken > 0 and now or 0}))
   end
   return {arguments, wants_reply}
 end
 
-local function record(report)
+local function succeed(id, result)
+  if type(result) == 'table' then
+    adopt_upload(result[1], prefix .. 'result:' .. id)
+    call('HSET', TASK .. id, 'state', 'succeeded', 'finished_at', now_text)
+  else
+    call('HSET', TASK .. id, 'state', 'succeeded', 'finished_at', now_text, 'result', result)
+  end
+end
+
+-- Returns the ids that were still this stage's.
+local function succeed_if_valid(report, ours)
   local stage, bundle = report.stage, report.bundle
-  local ours = call('HGET', CLAIMS, stage) == worker
   local succeeded, untaken = {}, 0
   for i, id in ipairs(bundle.ids) do
     local key, result = TASK .. id, report.results[i]
@@ -60,28 +74,36 @@ local function record(report)
       call('HSET', key, 'worker', name, 'attempt', bundle.attempt + 1, 'started_at', now_text)
       valid, untaken = true, untaken + 1
     end
-    if not valid then
-      if type(result) == 'table' then call('UNLINK', result[1]) end
-    elseif type(result) == 'table' then
-      adopt_upload(result[1], prefix .. 'result:' .. id)
-      call('HSET', key, 'state', 'succeeded', 'finished_at', now_text)
-    else
-      call('HSET', key, 'state', 'succeeded', 'finished_at', now_text, 'result', result)
-    end
     if valid then
+      succeed(id, result)
       succeeded[#succeeded + 1] = id
       if bundle.attempt > 0 then call('HDEL', key, 'error', 'error_type', 'traceback') end
       if task[4] then changed(id) end
       if task[3] then
         reply(task[3], 'id', id, 'state', 'succeeded', 'result', report.replies[id] or 'null')
       end
+    elseif type(result) == 'table' then
+      call('UNLINK', result[1])
     end
   end
-  if not ours then return end
   count('waiting', 'running', untaken)
+  return succeeded
+end
+
+local function record(report)
+  local stage, succeeded = report.stage, report.bundle.ids
+  local ours = call('HGET', CLAIMS, stage) == worker
+  -- The count of results so far tells a repeated report from a new one.
+  if ours and #succeeded > 0 and tonumber(call('HGET', INTACT, stage)) == report.earlier then
+    for i, id in ipairs(succeeded) do succeed(id, report.results[i]) end
+    call('HINCRBY', INTACT, stage, #succeeded)
+  else
+    succeeded = succeed_if_valid(report, ours)
+  end
+  if not ours then return end
   count('running', 'succeeded', #succeeded)
   conclude('succeeded', succeeded, report.keep_ms)
-  emit('events', 'reported', report.event)
+  if report.event then emit('events', 'reported', report.event) end
   if report.closed then call('HDEL', CLAIMS, stage) end
 end
 

@@ -137,6 +137,13 @@ class FairOrder:
                     best, best_time = level, time
         return best.awake.first().first() if best else None
 
+    def next_like(self, shape: Shape, options: Options, lead: float) -> Queue | None:
+        """The first of one line, unless its share is more than `lead` ahead of its turn."""
+        if (line := self._lines.get(shape, {}).get(options.line)) is None:
+            return None
+        level, queue = self._levels[options.priority], line.first()
+        return queue if level.rank(queue)[0] <= level.groups.floor + lead else None
+
     def sleep(self, queue: Queue) -> None:
         """Nothing in this queue's line can be placed until `wake`."""
         line = self._line(queue)

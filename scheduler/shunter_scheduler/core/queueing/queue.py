@@ -7,11 +7,11 @@ from shunter_protocol.messages import Bundle, Page, QueueRecord
 from shunter_scheduler.core.commands import ReadPages, SaveQueue
 from shunter_scheduler.core.events import PagesChecked, PagesRead
 
-PAGE_TASKS = 512
+PAGE_TASKS = 1024
 SMALL_PAGE_TASKS = 32  # a stored page is written again to hold more only while it is this small
 HEAD_TASKS = 2048
 HEAD_PAGES = 64
-PAGES_PER_READ = 8
+PAGES_PER_READ = 4
 
 
 class Queue:
@@ -77,7 +77,7 @@ class Queue:
         return taken
 
     def next_read(self) -> ReadPages | None:
-        if self._read_to < self.record.last_page and self._head_tasks < PAGE_TASKS:
+        if self._read_to < self.record.last_page and self._head_tasks < HEAD_TASKS:
             count = min(PAGES_PER_READ, HEAD_PAGES - len(self._head))
             return ReadPages(self.id, self._read_to, count) if count > 0 else None
         return None

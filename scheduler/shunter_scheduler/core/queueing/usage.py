@@ -8,7 +8,10 @@ from shunter_protocol.shape import MILLI_PER_CARD
 from shunter_scheduler.core.cluster.workers import Cluster
 
 STAGE_WORK_US = 15_000
-MOST_STAGE_TASKS = 512
+# Each stage leaves its slot idle for a round trip. Where no slot will lack work, stages grow.
+DEEP_STAGE_WORK_US = 100_000
+STAGES_LEFT_PER_SLOT = 8
+MOST_STAGE_TASKS = 1024
 OVERHEAD_US = 10  # of a task that does nothing; no task is free
 UNMEASURED_US = 100_000
 REMEMBERED = 20_000
@@ -37,13 +40,15 @@ class Usage:
         while len(self._means) > REMEMBERED:
             del self._means[next(iter(self._means))]
 
-    def estimate(self, task: str, group: str) -> tuple[float, int]:
-        """The time of one task in µs, and how many make a stage."""
-        mean = self._means.get((task, group)) or self._means.get((task, None))
+    def estimate(self, task: str, options: Options, waiting: int) -> tuple[float, int]:
+        """The time of one task in µs, and how many of those that are `waiting` make a stage."""
+        mean = self._means.get((task, options.share)) or self._means.get((task, None))
         if mean is None:
             return UNMEASURED_US, 1
         trusted = 4 * self._means.get((task, None), mean).samples
-        return mean.us, max(1, min(int(STAGE_WORK_US / mean.us), trusted, MOST_STAGE_TASKS))
+        work_us = waiting * mean.us * self.share(options) / STAGES_LEFT_PER_SLOT
+        work_us = max(STAGE_WORK_US, min(work_us, DEEP_STAGE_WORK_US))
+        return mean.us, max(1, min(int(work_us / mean.us), trusted, MOST_STAGE_TASKS))
 
     def task_ms(self, task: str) -> int:
         """0 if it has not been measured."""

@@ -44,6 +44,22 @@ local function changed(id)
   has_told_of_change = true
 end
 
+-- Lists the batches whose tasks are as their claim left them, so that a report need not read each
+-- again. Whatever ends a running task, or starts to watch one, must call `disturb`.
+local INTACT = prefix .. 'intact'
+local is_disturbed = false
+local function disturb()
+  if not is_disturbed then call('UNLINK', INTACT) end
+  is_disturbed = true
+end
+
+local function watch(id)
+  if call('HSET', TASK .. id, 'watched', 1) == 1 and call('HGET', TASK .. id, 'state') == 'running'
+  then
+    disturb()
+  end
+end
+
 local function adopt_upload(upload, key)
   call('RENAME', upload, key)
   call('PERSIST', key)

@@ -36,9 +36,12 @@ local function create(submission, stream, joins)
   local key = key_of(submission)
   local index = key and submission.task .. ' ' .. key
   local kinds, made = {{}, {}, {}, {}}, 0  -- plain, bulky, gated, both
+  -- Random ids can exist only if this is a repeat, and then the first does.
+  local all_new = submission.has_random_ids and not key
+    and call('EXISTS', TASK .. submission.ids[1]) == 0
   for i, id in ipairs(submission.ids) do
     local hash, arguments, parents = TASK .. id, submission.arguments[i], submission.parents[id]
-    local uploaded, exists = type(arguments) == 'table', call('EXISTS', hash) == 1
+    local uploaded, exists = type(arguments) == 'table', not all_new and call('EXISTS', hash) == 1
     -- The waiting task could start before these parents have ended.
     local holder = key and not exists and not parents and join_by_key(index, submission.reply_to)
     if exists or holder then

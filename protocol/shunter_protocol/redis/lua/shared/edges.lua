@@ -16,7 +16,7 @@ local function link(child, parents)
   for _, parent in ipairs(parents) do
     if call('ZADD', prefix .. 'parents:' .. child, standing_of(parent), parent) == 1 then
       call('RPUSH', prefix .. 'children:' .. parent, child)
-      call('HSET', TASK .. parent, 'watched', 1)
+      watch(parent)
     end
   end
 end

@@ -14,6 +14,7 @@ end
 
 -- `state` is failed or cancelled. The caller counts and concludes.
 local function end_without_result(id, state, fields)
+  disturb()
   call('HSET', TASK .. id, 'state', state, 'finished_at', now_text, unpack(fields))
   local reply_to, error_type, cause, watched, blocked = unpack(
     call('HMGET', TASK .. id, 'reply_to', 'error_type', 'error', 'watched', 'blocked'))
