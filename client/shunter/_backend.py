@@ -1,7 +1,6 @@
 """What tasks and handles need from wherever tasks go: Redis, or a stand-in in users' tests."""
 
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from shunter_protocol.errors import ShunterError
@@ -18,8 +17,7 @@ class Backend(Protocol):
 
     def tell(self, event: ToScheduler) -> None: ...
 
-    def submit_soon(self, submission: Submission) -> Future[Joins]:
-        """Returns at once."""
+    def submit_async(self, submission: Submission) -> Awaitable[Joins]: ...
 
     def outcomes(self, ids: list[str]) -> list[Outcome | None]:
         """None for a task that has not finished."""

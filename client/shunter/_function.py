@@ -5,7 +5,7 @@ import typing
 from collections.abc import Callable, Container
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pydantic
 from pydantic_core import SchemaError
@@ -15,9 +15,14 @@ from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, shown
 
 Convert = Callable[[Any], Any]
-_Plan = list[tuple[int | str, Convert]]
+_Plan = list[tuple[int | str, type | None, Convert]]
 MOST_PLANS = 256
 _EXACT = (int, str, float, bool, bytes)
+
+
+class _Converter(NamedTuple):
+    exact: type | None  # a value of this type needs no converting
+    convert: Convert
 
 
 class Function:
@@ -29,8 +34,8 @@ class Function:
         self.retry_on = retry_on or (Exception,)
         self.is_async = inspect.iscoroutinefunction(call)
         self._signature = inspect.signature(call)
-        self._plans: dict[tuple[object, ...], _Plan] = {}
-        self._converters: dict[str, Convert | None] = {}
+        self._plans: dict[object, _Plan] = {}
+        self._converters: dict[str, _Converter | None] = {}
 
     def unpack_arguments(self, payload: bytes) -> tuple[list[Any], dict[str, Any]]:
         return self.converted(*payloads.unpack(payload))
@@ -38,20 +43,23 @@ class Function:
     def converted(
         self, args: list[Any], kwargs: dict[str, Any], as_they_are: Container[int | str] = ()
     ) -> tuple[list[Any], dict[str, Any]]:
-        pattern = (len(args), *kwargs)
+        pattern = (len(args), *kwargs) if kwargs else len(args)
         if (plan := self._plans.get(pattern)) is None:
             plan = self._plan(len(args), list(kwargs))
             if len(self._plans) < MOST_PLANS:
                 self._plans[pattern] = plan
-        for place, convert in plan:
+        for place, exact, convert in plan:
             values: Any = args if type(place) is int else kwargs
-            if place not in as_they_are:
+            if type(values[place]) is not exact and place not in as_they_are:
                 values[place] = convert(values[place])
         return args, kwargs
 
     def unpack_result(self, payload: bytes) -> Any:
         value = payloads.unpack(payload)
-        return self._convert_result(value) if self._convert_result else value
+        converter = self._convert_result
+        return (
+            converter.convert(value) if converter and type(value) is not converter.exact else value
+        )
 
     def _plan(self, positional: int, keywords: list[str]) -> _Plan:
         """Binds each argument's place instead of its value, to learn which parameter gets it."""
@@ -63,22 +71,22 @@ class Function:
             ) from None
         plan: _Plan = []
         for name, taken in bound.arguments.items():
-            if convert := self._convert_argument(name):
+            if converter := self._convert_argument(name):
                 places = taken if isinstance(taken, tuple | dict) else [taken]
-                plan += [(place, convert) for place in places]
+                plan += [(place, *converter) for place in places]
         return plan
 
-    def _convert_argument(self, name: str) -> Convert | None:
+    def _convert_argument(self, name: str) -> _Converter | None:
         if name not in self._converters:
             annotation = self._signature.parameters[name].annotation
             self._converters[name] = self._converter(f"argument {name}", annotation)
         return self._converters[name]
 
     @cached_property
-    def _convert_result(self) -> Convert | None:
+    def _convert_result(self) -> _Converter | None:
         return self._converter("the result", self._signature.return_annotation)
 
-    def _converter(self, what: str, annotation: Any) -> Convert | None:
+    def _converter(self, what: str, annotation: Any) -> _Converter | None:
         """None where the annotation says nothing that can be checked."""
         if annotation is inspect.Signature.empty:
             return None
@@ -99,11 +107,8 @@ class Function:
                 f"the annotation of {what} of {self.name} can't be used: "
                 f"{cause}{fix if isinstance(error, NameError) else ''}"
             ) from None
-        exact = kind if kind in _EXACT else None
 
         def convert(value: Any) -> Any:
-            if type(value) is exact:
-                return value
             try:
                 return validate(value)
             except pydantic.ValidationError as error:
@@ -113,4 +118,4 @@ class Function:
                     f"{what}{where} of {self.name} is {shown(first['input'])}: {first['msg']}"
                 ) from None
 
-        return convert
+        return _Converter(kind if kind in _EXACT else None, convert)

@@ -21,6 +21,14 @@ def check_arguments(function: Function, payload: bytes) -> None:
 
 def arguments_for(function: Function, payload: bytes, read: ReadOutcomes) -> Arguments:
     """A parent that failed, which `on_parent_failure` may allow, is passed as its error."""
+    try:
+        args, kwargs = payloads.unpack_plain(payload)
+    except ValueError:
+        return _with_results(function, payload, read)
+    return function.converted(args, kwargs)
+
+
+def _with_results(function: Function, payload: bytes, read: ReadOutcomes) -> Arguments:
     parents: dict[str, None] = {}
     unpacked = payloads.unpack(payload, parents.setdefault)
     if not parents:

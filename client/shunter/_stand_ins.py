@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import inspect
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,9 +56,9 @@ class _StandIn:
                 self._accept(one, options_of(fields))
         return {}
 
-    def submit_soon(self, submission: Submission) -> Future[Joins]:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(self.submit, submission)
+    async def submit_async(self, submission: Submission) -> Joins:
+        with ThreadPoolExecutor(1) as thread:  # a task may run a loop of its own
+            return thread.submit(self.submit, submission).result()
 
     def tell(self, event: ToScheduler) -> None:
         """The first run of a schedule or a service stands for it."""

@@ -84,31 +84,38 @@ class Calling:
     def chunks(self, items: Iterable[Any]) -> Iterator[Submission]:
         stem = self.id or random_id()
         most = min(CHUNK_TASKS, self.app._max_backlog or CHUNK_TASKS)
-        chunk, size, parents = self._empty(), 0, 0
+        chunk, size, parents = self._empty(has_random_ids=not self.id), 0, 0
         for number, item in enumerate(items):
             parents += self._add(chunk, f"{stem}.{number}", (item,), {})
             size += len(chunk.arguments[-1])
             if len(chunk.ids) >= most or size >= CHUNK_BYTES or parents >= CHUNK_PARENTS:
                 yield chunk
-                chunk, size, parents = self._empty(), 0, 0
+                chunk, size, parents = self._empty(has_random_ids=not self.id), 0, 0
         if chunk.ids:
             yield chunk
 
     def pack(self, args: tuple[Any, ...], kwargs: dict[str, Any], parents: list[str]) -> bytes:
         payload = payloads.pack((args, kwargs), "the arguments", self.app._payload_limit, parents)
         # So that wrong arguments fail here, and not on a worker.
-        if self.function and parents:
+        if self.function is None:
+            return payload
+        if parents:
             check_arguments(self.function, payload)
-        elif self.function:
+        elif not kwargs and payloads.SCALARS.issuperset(map(type, args)):
+            self.function.converted([*args], kwargs)
+        else:
             self.function.unpack_arguments(payload)
         return payload
 
-    def _empty(self) -> Submission:
+    def _empty(self, *, has_random_ids: bool = False) -> Submission:
         if self.given and self.repeats:
             raise InvalidInput(f"{self.name} was given a schedule: use .start() to begin it")
         if self.options.within_us and self.function:
             check_origin(self.name, self.options)
-        return Submission(self.name, self.options, [], [], self.function is not None, self.due_at)
+        resolved = self.function is not None
+        return Submission(
+            self.name, self.options, [], [], resolved, self.due_at, has_random_ids=has_random_ids
+        )
 
     def _add(self, to: Submission, task_id: str, args: Any, kwargs: dict[str, Any]) -> int:
         """Returns how many parents the task has."""

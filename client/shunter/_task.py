@@ -46,8 +46,7 @@ class Signature(Generic[P, R]):
 
     async def submit_async(self, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
         submission = self._calling.one(args, kwargs)
-        sent = self._calling.app._backend.submit_soon(submission)
-        return self._handle(submission, await asyncio.wrap_future(sent))
+        return self._handle(submission, await self._calling.app._backend.submit_async(submission))
 
     def map(self: "_TakesOne[Item, R]", items: Iterable[Item]) -> Handles[R]:
         """Submit one task for each item. With `id="job"` they are job.0, job.1 and so on."""

@@ -55,7 +55,10 @@ class Bundle:
     ready_at: int = 0  # when it joined its queue, if it had to wait for something first
 
     def of(self, ids: list[str]) -> "Bundle":
-        return replace(self, ids=ids)
+        rest = self.attempt, self.failures, self.losses, self.alone, self.bulky, self.avoid
+        return Bundle(
+            ids, self.options, self.first_at, self.last_at, *rest, self.favour, self.ready_at
+        )
 
     def joins(self, other: "Bundle") -> bool:
         span_ms = max(self.last_at, other.last_at) - min(self.first_at, other.first_at)

@@ -1,7 +1,7 @@
 """Rules for names that end up in keys, lists and terminals."""
 
+import os
 import re
-import secrets
 
 from shunter_protocol.errors import InvalidInput, shown
 
@@ -36,7 +36,7 @@ def check_namespace(value: str) -> str:
 
 
 def random_id() -> str:
-    return secrets.token_hex(10)
+    return os.urandom(10).hex()
 
 
 def topic_of(task_id: str) -> str:

@@ -7,12 +7,13 @@ import ipaddress
 import json
 import math
 import os
+import threading
 from collections import deque
 from collections.abc import Callable
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NoReturn
 from uuid import UUID
 
 import msgpack
@@ -26,6 +27,8 @@ DEFAULT_LIMIT = "16Mi"
 _BIG_INTEGER = 1  # an extension type: big-endian two's complement
 _REFERENCE = 2  # another: a task's id, which stands for its result
 _MOST_BITS_IN_JSON = 14_000  # Python refuses to write or read more than 4,300 digits
+_KEPT_BUFFER_BYTES = 256 * 1024
+SCALARS = frozenset({int, str, float, bool, bytes, type(None)})  # they come back as they went
 _AS_TEXT = (UUID, Decimal, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
 
 
@@ -76,21 +79,45 @@ def _reference(task_id: str) -> msgpack.ExtType:
     return msgpack.ExtType(_REFERENCE, task_id.encode())
 
 
+class _PlainPacker(threading.local):
+    """Making a packer takes ten times as long as packing a small value."""
+
+    def __init__(self) -> None:
+        self.renew()
+
+    def renew(self) -> None:
+        """Frees the buffer, which stays as large as the largest value."""
+        self.pack = msgpack.Packer(unicode_errors="surrogateescape").pack
+
+
+_plain_packer = _PlainPacker()
+
+
 def pack(value: object, what: str, limit: int, parents: list[str] | None = None) -> bytes:
     """The ids of the handles in `value` are added to `parents`. Without it, they are refused."""
     try:
-        payload = msgpack.packb(
-            value, default=lambda each: _plain(each, parents), unicode_errors="surrogateescape"
-        )
-    except (TypeError, ValueError, RecursionError) as error:
-        cause = "it is nested too deep" if "recursion" in str(error) else error
-        raise InvalidInput(f"{what} can't be sent: {cause}") from None
+        payload = _plain_packer.pack(value)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        _plain_packer.renew()
+        payload = _pack_richer(value, what, parents)
+    if len(payload) > _KEPT_BUFFER_BYTES:
+        _plain_packer.renew()
     if len(payload) > limit:
         raise InvalidInput(
             f"{what} can't be sent: {about_bytes(len(payload))} is over the limit of "
             f"{about_bytes(limit)}. Pass a path or a key instead, or raise max_payload"
         )
     return payload
+
+
+def _pack_richer(value: object, what: str, parents: list[str] | None) -> bytes:
+    try:
+        return msgpack.packb(
+            value, default=lambda each: _plain(each, parents), unicode_errors="surrogateescape"
+        )
+    except (TypeError, ValueError, RecursionError) as error:
+        cause = "it is nested too deep" if "recursion" in str(error) else error
+        raise InvalidInput(f"{what} can't be sent: {cause}") from None
 
 
 def _named(task_id: str) -> object:
@@ -103,6 +130,15 @@ def _hashable(key: Any) -> Any:
 
 def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     return {_hashable(key): value for key, value in pairs}
+
+
+def _refuse_extension(code: int, data: bytes) -> NoReturn:
+    raise ValueError
+
+
+def unpack_plain(payload: bytes) -> Any:
+    """Quicker than `unpack`, but raises `ValueError` on handles, odd keys and the like."""
+    return msgpack.unpackb(payload, ext_hook=_refuse_extension)
 
 
 def unpack(payload: bytes, result_of: Callable[[str], object] = _named) -> Any:

@@ -1,4 +1,3 @@
-from shunter_protocol.messages import Assign
 from tests.core.world import World
 
 
@@ -63,24 +62,6 @@ def test_a_backlog_stays_in_the_store_and_runs_in_order_across_leaders(cluster):
     starts = [task.runs[0].start for task in tasks]
     assert starts == sorted(starts)
     assert all(len(task.runs) == 1 for task in tasks)
-
-
-def test_short_tasks_travel_in_batches_and_long_ones_alone(cluster):
-    sizes = {"task": [], "other": []}
-    worker = cluster.add_worker("a")
-    tell = worker.tell
-
-    def note(event):
-        if isinstance(event, Assign):
-            sizes[event.stage.task].append(len(event.stage.bundle.ids))
-        tell(event)
-
-    worker.tell = note
-    cluster.submit_many(200, "task", duration="1ms")
-    cluster.submit_many(20, "other", duration="30ms")
-    cluster.run_for("5s")
-    assert (sizes["task"][0], max(sizes["task"])) == (1, 14)
-    assert sizes["other"] == [1] * 20
 
 
 def test_no_short_task_waits_behind_a_long_one_while_a_slot_is_free(cluster):

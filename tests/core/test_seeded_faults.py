@@ -39,6 +39,7 @@ class Storm:
                 {"cpu": 4, "group": "large"},
                 {"gpu": 0.5, "require": {"zone": "eu"}},
                 {"concurrency": 3},
+                {"group": pick("xyz")},
                 {"on_lost": "fail"},
                 {"key": "one"},
                 {"max_running": 2, "group": "limited"},

@@ -103,7 +103,8 @@ class Executors:
         for executor in [each for each in self._pool.executors.values() if each.calls]:
             self._look(self._processes[executor.id])
             if executor.calls:
-                wait_ms = BATCH_LOOK_MS if executor.started_to < executor.next_call else LOOK_MS
+                is_busy = len(executor.calls) > 1
+                wait_ms = BATCH_LOOK_MS if is_busy else LOOK_MS
                 self._look_at = min(self._look_at, now + wait_ms)
         if self._measure_at <= now:
             self._measure_at = now + MEASURE_MS

@@ -1,7 +1,6 @@
 """Tasks and handles on Redis."""
 
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from shunter._backend import Deliver, Joins, Outcome
@@ -28,7 +27,7 @@ class RedisBackend:
     def tell(self, event: ToScheduler) -> None:
         self.pool.call(partial(tell, event=event))
 
-    def submit_soon(self, submission: Submission) -> Future[Joins]:
+    def submit_async(self, submission: Submission) -> Awaitable[Joins]:
         return self._submits.send_soon(submission)
 
     def outcomes(self, ids: list[str]) -> list[Outcome | None]:

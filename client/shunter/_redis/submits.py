@@ -1,7 +1,9 @@
 """Sends submissions. Those of asyncio callers share round trips."""
 
 import threading
-from concurrent.futures import Future
+from asyncio import AbstractEventLoop, Future, get_running_loop
+from collections import defaultdict
+from contextlib import suppress
 from typing import NamedTuple
 
 import tenacity
@@ -48,10 +50,11 @@ class Submits:
         )(attempt)
 
     def send_soon(self, submission: Submission) -> Future[Joins]:
-        sent: Future[Joins] = Future()
+        sent: Future[Joins] = get_running_loop().create_future()
         with self._changed:
             self._queued.append((submission, sent))
-            self._changed.notify()
+            if len(self._queued) == 1:
+                self._changed.notify()
             if not self._is_sending:
                 self._is_sending = True
                 threading.Thread(
@@ -79,15 +82,17 @@ class Submits:
 
     def _send_queued(self) -> None:
         while taken := self._take_queued():
-            wanted = [(each, sent) for each, sent in taken if sent.set_running_or_notify_cancel()]
+            by_loop: dict[AbstractEventLoop, list[Future[Joins]]] = defaultdict(list)
+            for _, sent in taken:
+                by_loop[sent.get_loop()].append(sent)
+            outcome: Joins | Exception
             try:
-                joins = self.send(merged([submission for submission, _ in wanted]))
+                outcome = self.send(merged(each for each, sent in taken if not sent.cancelled()))
             except Exception as error:
-                for _, sent in wanted:
-                    sent.set_exception(error)
-            else:
-                for _, sent in wanted:
-                    sent.set_result(joins)
+                outcome = error
+            for loop, callers in by_loop.items():
+                with suppress(RuntimeError):  # the loop has closed, and nobody waits
+                    loop.call_soon_threadsafe(_answer, callers, outcome)
 
     def _take_queued(self) -> list[tuple[Submission, Future[Joins]]]:
         # The backlog limit admits all of a call or none, so under one each goes alone.
@@ -104,3 +109,13 @@ class Submits:
                 count += 1
             taken, self._queued = self._queued[:count], self._queued[count:]
         return taken
+
+
+def _answer(callers: list[Future[Joins]], outcome: Joins | Exception) -> None:
+    for caller in callers:
+        if caller.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            caller.set_exception(outcome)
+        else:
+            caller.set_result(outcome)

@@ -118,7 +118,11 @@ class Dispatcher:
         first = self._assume(queue, min(most, allowance.starts), estimate_us, slot, why, now)
         if cost := self._cost(first):
             self.order.charge(options, cost)
-        if len(first.open) < most and slot.lanes == 1 and not (options.is_limited or options.is_generator):
+        if (
+            len(first.open) < most
+            and slot.lanes == 1
+            and not (options.is_limited or options.is_generator)
+        ):
             return [first, *self._followers(queue.shape, first, now)]
         return [first]
 
@@ -138,7 +142,6 @@ class Dispatcher:
             if most < 1 or self.limits.allowance(queue, now) is None:
                 return
             live = self._assume(queue, most, estimate_us, first.slot, first.stage.why, now)
-            live.stage.follows = True
             # Not `charge`: it goes a little before its turn, so the others' time must not move up.
             self.order.correct(front.options, self._cost(live))
             tasks += len(live.open)
@@ -153,6 +156,7 @@ class Dispatcher:
             self.limits.started(queue, len(bundle.ids), now)
         self.blocked.placed(queue.shape)
         stage = Stage(self.new_id(), queue.task, bundle, slot.worker, slot.id, slot.cards, why, now)
+        stage.follows = slot.lanes == 1 and bool(slot.stages)
         live = self.stages.assume(stage, slot, now)
         live.estimate_us = estimate_us
         return live

@@ -16,7 +16,7 @@ def check(core: Core) -> None:
         if slot.lanes > 1:
             assert slot.tasks <= slot.lanes, f"{slot.id} runs more than its concurrency"
         else:
-            assert len(stages) <= 1, f"{slot.id} has two owners"
+            assert sum(not live.stage.follows for live in stages) <= 1, f"{slot.id} has two owners"
     for live in core.stages.live.values():
         assert slots[live.stage.slot] is live.slot, f"{live.stage.id} is in no slot"
     for worker in core.cluster.workers.values():

@@ -62,7 +62,10 @@ class ModelWorkers:
 
     def fail(self, worker: str) -> None:
         for job in [job for job in self._jobs.values() if job.stage.worker == worker]:
-            self._lose(self._jobs.pop(job.stage.id))
+            if self._jobs.pop(job.stage.id).running:
+                self._lose(job)
+            self._in_turn.pop(job.stage.slot, None)
+            self._overruns.clear(job.stage.slot)
         self._data.remove_worker(worker, "it failed")
 
     def _lose(self, job: _Job) -> None:
@@ -70,7 +73,6 @@ class ModelWorkers:
         is_stopped = task.options.is_service and task.name not in self._data.services
         task.runs[-1].is_lost = not is_stopped
         self._ends.clear(job)
-        self._overruns.clear(job)
 
     def tick(self) -> None:
         for job in self._ends.expired(self._data.now):

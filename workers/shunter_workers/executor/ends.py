@@ -6,7 +6,9 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, NoReturn
+from dataclasses import dataclass
+from itertools import count
+from typing import NoReturn
 
 import msgpack
 
@@ -14,7 +16,8 @@ from shunter_protocol.options import Options, options_from_text
 from shunter_workers.executor.channels import LARGEST_FRAME, NUMBER, Channels
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     number: int
     task: str
     attempt: int
@@ -72,10 +75,10 @@ def started_calls(channels: Channels, before_waiting: Callable[[], None]) -> Ite
                 return False
             unpacker.feed(data)
             for first, task, attempt, text, ids, arguments, wants_json, at_once in unpacker:
-                same = task, attempt, options_from_text(text)
+                options, as_json = options_from_text(text), set(wants_json)
                 received.extend(
-                    Call(first + n, *same, task_id, payload, task_id in wants_json, at_once)
-                    for n, (task_id, payload) in enumerate(zip(ids, arguments, strict=True))
+                    Call(n, task, attempt, options, task_id, payload, task_id in as_json, at_once)
+                    for n, task_id, payload in zip(count(first), ids, arguments)
                 )
         return True
 
@@ -87,7 +90,7 @@ def started_calls(channels: Channels, before_waiting: Callable[[], None]) -> Ite
                 received.clear()
                 break
             # Tickets are sent ahead of their calls, so this one may be for a call still to come.
-            while receive() and (call := received.popleft()).number < number:
+            while (received or receive()) and (call := received.popleft()).number < number:
                 pass
             if call.number != number:
                 return

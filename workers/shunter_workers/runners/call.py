@@ -1,6 +1,8 @@
 """Runs calls of task functions: on the main thread, on other threads, or on one event loop."""
 
 import asyncio
+from collections import deque
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -25,6 +27,9 @@ from shunter_workers.runners.command import CommandFailed
 from shunter_workers.runners.generator import GeneratorRun
 from shunter_workers.runners.patience import patiently
 
+# With more calls under way, the lanes that one frees can wait for the supervisor's next look.
+RING_BELOW_CALLS = 256
+
 
 class CallRunner:
     def __init__(self, uplink: Uplink, worker: str, cards: tuple[int, ...]) -> None:
@@ -37,6 +42,8 @@ class CallRunner:
         self._coroutines: dict[int, asyncio.Task[Any]] = {}
         self._stopped_early: set[int] = set()
         self._last_started = -1
+        self._unstarted: deque[Coroutine[Any, Any, None]] = deque()
+        self._is_loop_woken = False
 
     def serve(self, app: App) -> None:
         self._app = app
@@ -66,9 +73,10 @@ class CallRunner:
             function = Function(call.task, pulled.run, function.retry_on)
         if function.is_async:
             awaited = self._await(call, began_ns, function, args, kwargs)
-            finished = asyncio.run_coroutine_threadsafe(awaited, self._loop)
-            if not call.at_once:
-                finished.result()
+            if call.at_once:
+                self._start_on_loop(awaited)
+            else:
+                asyncio.run_coroutine_threadsafe(awaited, self._loop).result()
         elif call.at_once:
             self._threads.submit(self._run, call, began_ns, function, args, kwargs)
         else:
@@ -81,6 +89,18 @@ class CallRunner:
             context.stopping = True
         if coroutine := self._coroutines.get(number):
             self._loop.call_soon_threadsafe(coroutine.cancel)
+
+    def _start_on_loop(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        """A burst of calls wakes the loop once."""
+        self._unstarted.append(coroutine)
+        if not self._is_loop_woken:
+            self._is_loop_woken = True
+            self._loop.call_soon_threadsafe(self._start_unstarted)
+
+    def _start_unstarted(self) -> None:
+        self._is_loop_woken = False
+        while self._unstarted:
+            self._loop.create_task(self._unstarted.popleft())
 
     def _outcomes(self, parents: list[str]) -> list[Outcome | None]:
         return patiently(lambda: self._app._backend.outcomes(parents))
@@ -147,5 +167,7 @@ class CallRunner:
         self._finish(call)
 
     def _finish(self, call: Call) -> None:
-        if self._contexts.pop(call.number).stopping or call.at_once:
+        if self._contexts.pop(call.number).stopping or (
+            call.at_once and len(self._contexts) < RING_BELOW_CALLS
+        ):
             self._uplink.ring()

@@ -1,0 +1,69 @@
+"""A report skips reading its tasks again unless something has touched them since their claim."""
+
+import itertools
+
+import pytest
+
+from shunter import App
+from shunter_protocol.messages import STATES, Bundle, Reported
+from shunter_protocol.options import options_of
+from shunter_protocol.redis import exchange
+from shunter_protocol.redis.link import Link
+from shunter_protocol.requests import Claim, Exchange, Report
+from shunter_protocol.shape import WorkerInfo
+from shunter_protocol.timers import NEVER
+
+
+class Batch:
+    def __init__(self, live, link):
+        self.redis, self.keys, self.link = live.redis(), live.keys, link
+        self.task = live.use(App()).signature("task")
+        self.handles = list(self.task.map(range(8)))
+        self.bundle = Bundle([handle.id for handle in self.handles], options_of({}), 0, NEVER)
+        self.numbers = itertools.count(1)
+        exchange.join(link, WorkerInfo("worker", "a", 1000, 0))
+        self.redis.set(f"{self.keys.prefix}assumed:stage", "worker")
+        self.send(claims=[Claim("stage", self.bundle)])
+        assert self.redis.hexists(f"{self.keys.prefix}intact", "stage")
+
+    def send(self, **parts):
+        sent = Exchange(next(self.numbers), **parts)
+        exchange.send(self.link, "worker", sent)
+        exchange.receive(self.link, sent)
+
+    def report(self, start, stop):
+        event = Reported("stage", self.bundle.ids[start:stop])
+        self.send(reports=[Report(event, self.bundle, [b"\xc0"] * (stop - start), earlier=start)])
+
+    def counts(self):
+        counts = self.redis.hmget(f"{self.keys.prefix}counts", STATES)
+        return {state: int(n) for state, n in zip(STATES, counts, strict=True) if int(n or 0)}
+
+
+@pytest.fixture
+def batch(live):
+    with Link(live.address) as link:
+        yield Batch(live, link)
+
+
+def test_a_repeated_report_counts_once(batch):
+    for start, stop in [(0, 3), (0, 3), (3, 8), (0, 3), (3, 8)]:
+        batch.report(start, stop)
+    assert batch.counts() == {"succeeded": 8}
+
+
+def test_a_task_cancelled_in_mid_batch_stays_cancelled(batch):
+    batch.report(0, 3)
+    batch.handles[5].cancel()
+    batch.report(3, 8)
+    assert batch.handles[5].state() == "cancelled"
+    assert batch.counts() == {"succeeded": 7, "cancelled": 1}
+
+
+def test_a_dependant_added_in_mid_batch_hears_of_its_parent(batch):
+    batch.report(0, 3)
+    batch.task.submit(batch.handles[5])
+    batch.report(3, 8)
+    assert batch.redis.lrange(f"{batch.keys.prefix}changed", 0, -1) == [
+        batch.handles[5].id.encode()
+    ]
