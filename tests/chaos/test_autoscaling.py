@@ -33,13 +33,9 @@ class Havoc:
         self.killed_workers = set()
 
     def workers(self):
-        """The running processes, by name. A worker's forks don't lead a session."""
-        found = {}
-        for process in self.scene.processes():
-            with suppress(psutil.Error):
-                if not any("-auto-" in word for word in process.parent().cmdline()):
-                    found[next(filter(pool_of, process.info["cmdline"]))] = process
-        return found
+        """The running processes, by name. Executors have the name only within an argument."""
+        processes = reversed(self.scene.processes())  # so that a worker wins over its forks
+        return {name: each for each in processes for name in filter(pool_of, each.info["cmdline"])}
 
     def watch(self, seconds):
         end = time.monotonic() + seconds

@@ -26,7 +26,7 @@ class Planner:
         state is "stopping"."""
         plan, roster = Plan(), self.roster
         roster.update(view, plan)
-        self._unmet_since = {each: self._unmet_since.get(each, view.now) for each in view.demand}
+        self._unmet_since = {key: at for key, at in self._unmet_since.items() if key in view.demand}
         headroom = {name: roster.headroom(name, view.now) for name in roster.pools}
         for name, pool in roster.pools.items():
             lacking = pool.min - sum(map(_stays, roster.of(name)))
@@ -59,7 +59,9 @@ class Planner:
         for key, shape in shapes.items():
             if able := [kind for kind in kinds if shape in kind.shapes]:
                 start_ms = roster.start_ms(min(able, key=lambda kind: kind.cost).pool)
-                unmet_ms = view.now - self._unmet_since[key]
+                if not ages_ms[shape]:
+                    self._unmet_since[key] = view.now
+                unmet_ms = view.now - self._unmet_since.setdefault(key, view.now)
                 demand = view.demand[key]
                 wanted[shape] = slots_worth_starting(demand, ages_ms[shape], unmet_ms, start_ms)
         most = MOST_STARTS - len(plan.start)

@@ -11,12 +11,12 @@ MOST_UNTIMED_SLOTS = 64
 
 def slots_worth_starting(demand: Demand, ages_ms: list[int], unmet_ms: int, start_ms: int) -> int:
     """`ages_ms` is how long each of the shape's busy slots has run its stage. `unmet_ms` is how
-    long there has been a backlog, and `start_ms` how long a worker takes to join.
+    long they have had a backlog, and `start_ms` how long a worker takes to join.
 
     A slot for each waiting task would start hundreds of workers for a backlog of short tasks that
     is gone before the first has joined. So a new slot must have a start-up's worth of work, which
-    clears the backlog within two start-ups of when it arose. What the busy slots will do by then
-    is taken off. New arrivals may use those slots up instead; then the backlog lasts, the time
+    clears the backlog within two start-ups. What the busy slots will do by then is taken off.
+    New arrivals may use those slots up instead; then the backlog lasts, the time
     left runs out, and nearly all of it counts.
     """
     if not (demand.task_ms or ages_ms):
