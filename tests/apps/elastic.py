@@ -25,3 +25,9 @@ def large(gate: str = "") -> str:
 @app.task
 def nap(seconds: float) -> None:
     time.sleep(seconds)
+
+
+@app.task(gpu=1)
+def cards(gate: str) -> str:
+    small(gate)
+    return os.environ["CUDA_VISIBLE_DEVICES"]

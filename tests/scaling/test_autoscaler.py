@@ -5,8 +5,9 @@ import time
 import pytest
 
 from shunter import TaskFailed
-from tests.apps import elastic
+from tests.apps import elastic, warm
 from tests.scaling.scene import SHUNTER, TWO_POOLS, WAIT
+from tests.support.everyday import explained
 from tests.support.signals import frozen
 from tests.support.waiting import until
 
@@ -27,6 +28,7 @@ def test_a_mixed_burst_starts_the_right_kinds_and_returns_to_none(scene):
     scene.autoscaler()
     assert scene.started() == []
     handles = burst(scene)
+    explained(handles[0], "the autoscaler is starting 1 worker of pool large")
     scene.until_at_gate(3)
     scene.open_gate()
     assert pools_that_ran(handles) == ["large", "small", "small"]
@@ -102,6 +104,7 @@ def test_a_start_that_cant_run_or_hangs_is_given_up(scene, start, cause):
     scene.autoscaler(f'{ONE_POOL}start = {json.dumps(start)}\nstart_timeout = "1s"')
     handle = elastic.small.submit()
     scene.said(f"small rests 2s: {cause}")
+    assert f" ago: {cause}" in explained(handle, "pool small failed to start a worker")
     handle.cancel()
     scene.until_no_worker()
 
@@ -144,3 +147,41 @@ def test_a_worker_that_dies_is_replaced_and_others_workers_are_left_alone(scene)
 def test_a_pool_with_no_app_runs_commands(scene):
     scene.autoscaler('[pools.any]\ncpu = 1\nmemory = "1Gi"\nmax = 1\nallow_commands = true')
     assert scene.live.cli("run", "--", "echo", "hello").stdout == "hello\n"
+
+
+@slow
+def test_a_failing_setup_does_not_fill_the_pool(scene):
+    scene.live.use(warm.app)
+    scene.autoscaler(ONE_POOL.replace("elastic", "warm").replace("max = 1", "max = 5"))
+    explained(warm.read.submit(), "the set-up fragile failed")
+    time.sleep(5)
+    assert scene.started() == ["small"]
+
+
+@slow
+def test_a_schedule_and_a_task_added_to_the_app_later_start_a_worker(scene):
+    file, ticked = scene.live.folder / "growing.py", scene.live.folder / "ticked"
+    code = "import shunter\napp = shunter.App()\n"
+    file.write_text(f"{code}@app.task(every='1h')\ndef tick(): open({str(ticked)!r}, 'w').close()")
+    scene.autoscaler(ONE_POOL.replace("tests.apps.elastic", str(file)) + 'idle = "200ms"')
+    until(ticked.exists, WAIT)
+    file.write_text(f"{code}@app.task\ndef added(): return 7")
+    assert elastic.app.signature("added").options(queue_timeout="1m").submit().result(WAIT) == 7
+
+
+@slow
+def test_local_workers_get_different_cards(scene, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    scene.autoscaler(ONE_POOL.replace("max = 1", "max = 2\ngpu = 1"))
+    handles = elastic.cards.map([str(scene.gate)] * 2)
+    scene.until_at_gate(2)
+    scene.open_gate()
+    assert sorted(handles.results(WAIT)) == ["4", "6"]
+
+
+@slow
+def test_a_stop_command_that_keeps_failing_is_reported(scene):
+    commands = 'start = ["false", "{name}"]\nstop = ["sh", "-c", "echo no such host; exit 1"]'
+    scene.autoscaler(ONE_POOL + commands)
+    elastic.small.submit()
+    scene.said("is gone, since its stop command exited with 1, saying: no such host")

@@ -2,6 +2,7 @@
 
 from shunter._errors import UnknownTask
 from shunter._inspect import services
+from shunter._inspect.autoscaler import efforts
 from shunter_protocol import codec
 from shunter_protocol.messages import QueueRecord, Stage
 from shunter_protocol.options import KINDS, limit_id, options_of, shape_id
@@ -81,7 +82,7 @@ def _wait(link: Link, task_id: str, task: dict[str, str], now: int) -> str:
     if reason and queue:
         length = codec.unpack(QueueRecord, queue).length
         others = f"\n{length:,} tasks wait in its queue" if length > 1 else ""
-        return f"{reason.decode()}{others}"
+        return "\n".join([f"{reason.decode()}{others}", *efforts(link, now)])
     return "the scheduler is about to place it"
 
 

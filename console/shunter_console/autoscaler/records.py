@@ -34,6 +34,7 @@ class History:
     failures: int = 0  # in a row
     failed_at: int = 0
     retry_at: int = 0
+    error: str = ""  # of the last failure
 
 
 class BusySlot(NamedTuple):

@@ -104,6 +104,7 @@ class Roster:
             history.failures += 1
             history.failed_at, history.retry_at = view.now, view.now + wait_ms
         cause = cause or f"it did not join within start_timeout, {about_duration(limit_ms)}"
+        history.error = cause
         rest = about_duration(history.retry_at - view.now)
         plan.warnings.append(f"{member.name} failed to start, so {pool.name} rests {rest}: {cause}")
 
