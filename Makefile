@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench chaos
+.PHONY: demo test lint bench chaos browser
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.installed-%
 
@@ -24,6 +24,10 @@ bench: $(VENV)/.installed-bench
 
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Needs Chromium or Chrome, on PATH or named by CHROMIUM.
+browser: $(VENV)/.installed-browser
+	$(BIN)/python -m pytest -m browser tests/dashboard $(ARGS)
 
 # One stamp per extra. Installing only ever adds to the virtualenv.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip

@@ -34,6 +34,13 @@ def status(as_json: Json = False, url: Url = None, namespace: Namespace = None) 
         say(
             f"\n{waiting['count']:,} of {waiting['name']} waiting: {waiting['reason'] or 'in turn'}"
         )
+    others = {
+        "more queues were not read": found["queues_left_out"],
+        "waiting for a time": found["delayed"],
+        "waiting for other tasks": found["blocked"],
+    }
+    if lines := [f"{count:,} {what}" for what, count in others.items() if count]:
+        say("\n" + "\n".join(lines))
 
 
 def list_workers(

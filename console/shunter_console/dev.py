@@ -1,18 +1,25 @@
 """`shunter dev`: a whole cluster in one terminal."""
 
+import os
 import signal
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from shunter._local.cluster import LocalCluster
 from shunter._local.server import Server
 from shunter_console.output import say
+from shunter_console.watching import DASHBOARD_HTTP, TOKEN_VARIABLES
 from shunter_protocol.errors import ShunterError, Unavailable
 from shunter_protocol.redis.address import Address
 from shunter_protocol.redis.link import Link
+
+if TYPE_CHECKING:
+    from shunter_console.dashboard.guard import Access
 
 DATA_FOLDER = Path(".shunter")
 
@@ -31,18 +38,35 @@ def ending_cleanly() -> Iterator[ExitStack]:
                 signal.signal(number, signal.SIG_IGN)
 
 
-def run_dev(app: str, address: Address) -> None:
+def run_dev(app: str, address: Address, http: str | None) -> None:
+    from shunter_console.dashboard.server import access_for, serving, url_of
+
+    access = access_for(next(filter(None, map(os.environ.get, TOKEN_VARIABLES)), ""), False, [])
     with suppress(KeyboardInterrupt), ending_cleanly() as stack:
+        listener = stack.enter_context(_dashboard_listener(http, access))
         if server := _server_if_needed(address):
             stack.enter_context(server)
             (DATA_FOLDER / ".gitignore").write_text("*\n")
             say(f"started Redis at {address}, with its data in {DATA_FOLDER}")
         local = stack.enter_context(LocalCluster(address.url, address.keys.namespace))
         processes = {"scheduler": local.start_scheduler(), "worker": local.start_worker(app)}
+        stack.enter_context(serving(listener, address, access))
+        say(f"the dashboard is at {url_of(listener)}")
         say("Ctrl-C stops everything")
         while not (ended := [role for role, each in processes.items() if each.poll() is not None]):
             time.sleep(0.1)
         raise ShunterError(f"the {ended[0]} has ended, so the rest was stopped")
+
+
+def _dashboard_listener(http: str | None, access: "Access") -> socket.socket:
+    from shunter_console.dashboard.server import listen
+
+    if http:
+        return listen(http, access)
+    try:
+        return listen(DASHBOARD_HTTP, access)
+    except ShunterError:  # such as by another project's `dev`
+        return listen("127.0.0.1:0", access)
 
 
 def _server_if_needed(address: Address) -> Server | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from shunter_console import cluster, generators, running, services, simulate, submitting, tasks
+from shunter_console import cluster, generators, running, services, simulate, submitting, tasks, watching
 from shunter_console.autoscaler.command import autoscale
 from shunter_console.output import printable
 from shunter_console.variables import with_variables
@@ -31,6 +31,8 @@ def build() -> typer.Typer:
     root.command(context_settings={"allow_interspersed_args": False})(submitting.run)
     for other in (submitting.register, cluster.status, tasks.why, cluster.doctor, cluster.dump):
         root.command()(other)
+    root.command()(watching.top)
+    root.command()(watching.dashboard)
     root.command()(simulate.simulate)
     root.command()(autoscale)
     groups: dict[str, tuple[str, dict[str, Callable[..., None]]]] = {

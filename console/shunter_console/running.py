@@ -121,14 +121,18 @@ def _labels(flag: str, given: list[str] | None) -> dict[str, str]:
 
 def dev(
     app: Annotated[str, Argument(help=APP_HELP, show_default=False)],
+    http: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="The dashboard. [default: 127.0.0.1:8470, or a free port]"),
+    ] = None,
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
-    """Run a scheduler and a worker, and Redis if none answers. Data is kept in ./.shunter."""
+    """Run a scheduler, a worker, the dashboard, and Redis if none answers (data in ./.shunter)."""
     from shunter_console.dev import run_dev
     from shunter_protocol.redis.address import Address
 
-    run_dev(app, Address(url, namespace))
+    run_dev(app, Address(url, namespace), http)
 
 
 def demo(

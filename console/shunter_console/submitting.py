@@ -20,7 +20,6 @@ from shunter_protocol.errors import InvalidInput, ShunterError
 from shunter_protocol.names import COMMAND_TASK
 
 DryRun = Annotated[bool, Option("--dry-run", help="Say where it would go, and submit nothing.")]
-EXPLAIN_AFTER_S = 3
 
 
 @with_task_options
@@ -52,7 +51,7 @@ def submit(
         say_json({"id": handle.id}) if as_json else say(handle.id)
         return
     try:
-        result = _wait_for(handle)
+        result = _wait_for(handle, url, namespace)
     except ShunterError:
         if as_json:
             say_json(_outcome(handle.id, url, namespace))
@@ -97,7 +96,7 @@ def run(
         return
     handle = signature.submit(*command)
     try:
-        ended = _wait_for(handle)
+        ended = _wait_for(handle, url, namespace)
     except KeyboardInterrupt:
         handle.cancel()
         raise
@@ -114,15 +113,11 @@ def run(
     raise Exit(ended["exit_code"] if ended["exit_code"] >= 0 else 128 - ended["exit_code"])
 
 
-def _wait_for(handle: Any) -> Any:
-    from shunter import ResultTimeout
+def _wait_for(handle: Any, url: str | None, namespace: str | None) -> Any:
+    from shunter_console.progress import wait_for
+    from shunter_protocol.redis.address import Address
 
-    try:
-        return handle.result(EXPLAIN_AFTER_S)
-    except ResultTimeout:
-        if handle.state() == "waiting":
-            print(printable(f"task {handle.id} is {handle.why()}"), file=sys.stderr)
-    return handle.result()
+    return wait_for(handle, Address(url, namespace))
 
 
 def _outcome(task_id: str, url: str | None, namespace: str | None) -> dict[str, Any]:

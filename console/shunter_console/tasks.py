@@ -55,9 +55,11 @@ def list_tasks(
     namespace: Namespace = None,
 ) -> None:
     """List tasks: running, then waiting, then the latest to fail, be cancelled and succeed."""
-    order: tuple[State, ...] = ("running", "waiting", "failed", "cancelled", "succeeded")
+    from shunter._inspect.tasks import LISTED_ORDER
+
     with connect(url, namespace) as link:
-        found = list(islice(_find(link, state, order, name, group, worker, error_type), limit + 1))
+        matches = _find(link, state, LISTED_ORDER, name, group, worker, error_type)
+        found = list(islice(matches, limit + 1))
     if as_json:
         say_json(found[:limit])
         return
@@ -235,17 +237,15 @@ def resume(
 def _set_paused(
     is_paused: bool, name: str | None, group: str | None, url: Url, namespace: Namespace
 ) -> str:
-    from shunter_protocol.redis import reads
-    from shunter_protocol.redis.writes import tell
+    from shunter._inspect import actions
 
     if bool(name) == bool(group):
         raise InvalidInput("give either --name TASK or --group GROUP")
-    what = f"task {check_name('--name', name)}" if name else f"group {check_name('--group', group)}"
+    kind: actions.Pausable = "task" if name else "group"
+    which = check_name("--name" if name else "--group", name or group)
     with connect(url, namespace) as link:
-        if not is_paused and what not in reads.members(link, link.keys.paused):
-            raise InvalidInput(f"{what} is not paused: `shunter status` shows what is")
-        tell(link, Paused(what, is_paused))
-    return what
+        (actions.pause if is_paused else actions.resume)(link, kind, which)
+    return f"{kind} {which}"
 
 
 def _report(verb: str, ids: list[str], done: list[bool], as_json: bool, otherwise: object) -> None:

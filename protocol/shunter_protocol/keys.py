@@ -13,6 +13,8 @@ class Keys:
         self.events = prefix + "events"
         self.rejected = prefix + "rejected"
         self.counts = prefix + "counts"
+        self.history = prefix + "history"
+        self.timeline = prefix + "timeline"
         self.catalog = prefix + "catalog"
         self.queues = prefix + "queues"
         self.reasons = prefix + "reasons"

@@ -12,6 +12,7 @@ from shunter_scheduler.core.commands import SetAside, Write
 from shunter_scheduler.core.events import Reply
 from shunter_scheduler.core.machine import Core
 from shunter_scheduler.core.settings import Settings
+from shunter_scheduler.history import History
 from shunter_scheduler.store.base import Deposed, split
 from shunter_scheduler.store.feed import Arrivals, Feed
 from shunter_scheduler.store.redis import RedisStore
@@ -58,7 +59,7 @@ class Scheduler:
             if self._stand_by(store):
                 log.info("%s leads namespace %s", self._name, self._address.keys.namespace)
                 with Link(self._address) as reader:
-                    self._lead(store, Feed(reader, self._settings.max_payload_bytes))
+                    self._lead(link, store, Feed(reader, self._settings.max_payload_bytes))
                 store.resign()
                 log.info("gave up the lead")
         finally:
@@ -76,10 +77,11 @@ class Scheduler:
                 return True
         return False
 
-    def _lead(self, store: RedisStore, feed: Feed) -> None:
+    def _lead(self, link: Link, store: RedisStore, feed: Feed) -> None:
         core = Core(self._settings, store.token, store.recover(), store.now())
         vitals = self.vitals
         vitals.core, vitals.terms = core, vitals.terms + 1
+        history = History(link, store.token, core, store.now())
         replies: list[Reply] = []
         renew_at = collect_at = 0
         while not self._is_stopping:
@@ -96,6 +98,7 @@ class Scheduler:
                 vitals.answered()
                 vitals.cycles.add(vitals.turned_at - began, 1)
                 _log_news(core, arrivals, writes)
+                history.record(arrivals.events, writes, now)
             replies = [store.read(read) for read in reads]
             if now >= collect_at:
                 collect_at = now if store.collect() else now + COLLECT_EVERY_MS

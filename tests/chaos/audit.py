@@ -11,7 +11,7 @@ from tests.chaos.workload import nothing
 from tests.support.signals import has_ended
 from tests.support.waiting import until
 
-LASTING_KEYS = ("meta", "counts", "catalog", "catalog_versions")
+LASTING_KEYS = ("meta", "counts", "catalog", "catalog_versions", "history", "timeline")
 EMPTY_STREAMS = ("submit", "events", "finished:*")
 
 

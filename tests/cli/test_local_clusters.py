@@ -19,7 +19,7 @@ from tests.support.waiting import until
 
 @contextmanager
 def dev(folder, port, app=everyday.__file__):
-    command = [sys.executable, "-m", "shunter_console", "dev", app]
+    command = [sys.executable, "-m", "shunter_console", "dev", app, "--http", "127.0.0.1:0"]
     env = os.environ | {"SHUNTER_URL": f"redis://127.0.0.1:{port}/0", "SHUNTER_NAMESPACE": "dev"}
     process = Process(command, folder / "dev.log", env, folder)
     try:

@@ -1,14 +1,18 @@
-"""What an operator can do to tasks and workers."""
+"""What an operator can do to tasks, workers and generators."""
 
 from collections.abc import Iterator
+from typing import Literal
 
+from shunter._inspect import generators
 from shunter_protocol import codec
-from shunter_protocol.messages import Drain, DrainIfIdle, State
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.messages import Drain, DrainIfIdle, Paused, RunWanted, State
 from shunter_protocol.names import random_id
 from shunter_protocol.redis.link import Link
 from shunter_protocol.redis.writes import tell
 
 IDS_PER_CALL = 500
+Pausable = Literal["task", "group", "generator"]
 
 
 def _pieces(ids: list[str]) -> Iterator[list[str]]:
@@ -33,3 +37,34 @@ def drain(link: Link, worker_name: str, *, only_if_idle: bool = False) -> bool:
         tell(link, DrainIfIdle(worker_name))
         return bool(link.call("HEXISTS", link.keys.workers, worker_name))
     return bool(link.run("drain", worker_name, codec.pack(Drain("an operator asked for it"))))
+
+
+def pause(link: Link, kind: Pausable, name: str) -> None:
+    if kind == "generator":
+        generators.matching(link, name)
+    tell(link, Paused(f"{kind} {name}", True))
+
+
+def resume(link: Link, kind: Pausable, name: str) -> None:
+    if kind != "generator":
+        if not link.call("SISMEMBER", link.keys.paused, f"{kind} {name}"):
+            raise InvalidInput(f"{kind} {name} is not paused: `shunter status` shows what is")
+        tell(link, Paused(f"{kind} {name}", False))
+        return
+    for each in dict.fromkeys([name, *(row["id"] for row in generators.matching(link, name))]):
+        tell(link, Paused(f"generator {each}", False))
+    if still := [row for row in generators.matching(link, name) if row["state"] == "paused"]:
+        raise InvalidInput(f"all of {still[0]['name']} is paused: resume it by that name")
+
+
+def run_schedules(link: Link, which: str) -> list[str]:
+    """The ids of the schedules that will run now. None for a generator that has no schedule."""
+    rows = generators.matching(link, which)
+    if any(row["state"] == "paused" for row in rows):
+        raise InvalidInput(f"{which} is paused: `shunter generators resume {which}` first")
+    schedules = [row["id"] for row in rows if row["schedule"]]
+    if not schedules and any(row["name"] != which for row in rows):
+        raise InvalidInput(f"{which} is one run, not a schedule: give the generator's name")
+    for schedule in schedules:
+        tell(link, RunWanted(schedule))
+    return schedules

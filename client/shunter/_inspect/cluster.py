@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from shunter_protocol.messages import STATES, QueueRecord, SlotOffer, Stage
-from shunter_protocol.options import limit_id, shape_id
+from shunter._inspect import waiting
+from shunter_protocol.messages import STATES, SlotOffer, Stage
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 from shunter_protocol.shape import Size
@@ -20,15 +20,28 @@ def counts(link: Link) -> dict[str, int]:
     return {state: int(value or 0) for state, value in zip(STATES, values, strict=True)}
 
 
+def heading(link: Link) -> dict[str, Any]:
+    """What every view of the cluster shows."""
+    return {
+        "namespace": link.keys.namespace,
+        "now": reads.now_ms(link),
+        "leader": leader(link),
+        "tasks": counts(link),
+    }
+
+
 def workers(link: Link) -> list[dict[str, Any]]:
-    busy: dict[str, dict[str, Size]] = {}
+    stages: dict[str, list[Stage]] = {}
     for stage in reads.records(link, link.keys.stages, Stage):
-        busy.setdefault(stage.worker, {})[stage.slot] = stage.bundle.options.size
+        stages.setdefault(stage.worker, []).append(stage)
     renewals = pairs(link.call("ZRANGE", link.keys.leases, 0, -1, "WITHSCORES"))
     now = reads.now_ms(link)
     rows = []
     for info, draining, set_aside_until, _ in reads.workers(link):
-        sizes = busy.get(info.id, {}).values()
+        own = stages.get(info.id, [])
+        busy = {stage.slot: (stage.bundle.options.size, stage.cards) for stage in own}.values()
+        sizes = [size for size, _ in busy]
+        running = Counter(task for task, _ in {(stage.task, stage.slot) for stage in own})
         named: Counter[str] = sum((Counter(dict(size.resources)) for size in sizes), Counter())
         state = "draining" if draining else "set_aside" if set_aside_until > now else "ready"
         rows.append(
@@ -46,12 +59,25 @@ def workers(link: Link) -> list[dict[str, Any]]:
                     sum(size.gpu_milli for size in sizes),
                     {name: named[name] for name in info.resources},
                 ),
+                "cards": [
+                    _card(memory, [size for size, cards in busy if index in cards])
+                    for index, memory in enumerate(info.cards)
+                ],
+                "running": dict(sorted(running.items())),
                 "labels": info.labels,
                 "dedicated": info.dedicated,
                 "tasks": sorted(info.tasks),
             }
         )
     return rows
+
+
+def _card(memory: int, sizes: list[Size]) -> dict[str, Any]:
+    return {
+        "used": sum(size.milli_per_card for size in sizes) / 1000,
+        "memory": memory or None,
+        "memory_used": sum(size.gpu_memory_bytes for size in sizes),
+    }
 
 
 def slots(link: Link) -> list[dict[str, Any]]:
@@ -88,39 +114,13 @@ def _amounts(cpu_milli: int, memory: int, gpu_milli: int, named: dict[str, int])
     return {"cpu": cpu_milli / 1000, "memory": memory, "gpu": gpu_milli / 1000, "resources": named}
 
 
-def waiting(link: Link) -> list[dict[str, Any]]:
-    """Queued tasks by shape, most first, and those whose name nobody has registered."""
-    keys, reasons = link.keys, reads.whole_hash(link, link.keys.reasons)
-    paused = reads.members(link, keys.paused)
-    rows: dict[str, dict[str, Any]] = {}
-    for queue in reads.records(link, keys.queues, QueueRecord):
-        shape = shape_id(queue.options.shape(queue.task))
-        group = queue.options.group
-        pauses = [
-            f"{what} is paused"
-            for what in (f"task {queue.task}", f"group {group}")
-            if what in paused
-        ]
-        causes = (limit_id(queue.task), limit_id(queue.task, group), shape)
-        published = [reasons[each].decode() for each in causes if each in reasons]
-        reason = next(iter(pauses + published), None)
-        row = rows.setdefault(
-            f"{shape} {reason}", {"name": queue.task, "count": 0, "reason": reason}
-        )
-        row["count"] += queue.length
-    for name in reads.members(link, keys.unknown_names):
-        count = link.call("ZCARD", keys.parked(name))
-        rows[name] = {"name": name, "count": count, "reason": "no task of this name is registered"}
-    return sorted(rows.values(), key=lambda row: -row["count"])
-
-
 def status(link: Link) -> dict[str, Any]:
     return {
         "namespace": link.keys.namespace,
         "leader": leader(link),
         "workers": workers(link),
         "tasks": counts(link),
-        "waiting": waiting(link),
+        **waiting.summary(link),
         "paused": reads.members(link, link.keys.paused),
         "rejected": link.call("XLEN", link.keys.rejected),
     }

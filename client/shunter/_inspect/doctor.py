@@ -1,7 +1,7 @@
 """Checks a deployment, and says what to change."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from shunter._inspect import cluster
 from shunter_protocol.redis import reads
@@ -19,10 +19,11 @@ class Check(NamedTuple):
     detail: str
 
 
-def examine(link: Link) -> list[Check]:
+def examine(link: Link, workers: list[dict[str, Any]] | None = None) -> list[Check]:
     """A link to a Redis that is too old is never made."""
+    workers = cluster.workers(link) if workers is None else workers
     version = Check("version", "ok", f"{link.version} at {link.address}")
-    return [version, *_server(link), *_processes(link)]
+    return [version, *_server(link), *_processes(link, workers)]
 
 
 def _server(link: Link) -> Iterator[Check]:
@@ -64,19 +65,19 @@ def _persistence(link: Link, info: dict[str, str]) -> Check:
     return Check("persistence", "ok", f"the append-only file is on, with appendfsync {sync}{risk}")
 
 
-def _processes(link: Link) -> Iterator[Check]:
+def _processes(link: Link, workers: list[dict[str, Any]]) -> Iterator[Check]:
     if leader := cluster.leader(link):
         yield Check("leader", "ok", leader)
     else:
         yield Check("leader", "problem", "no scheduler leads: start `shunter scheduler`")
-    workers, now = cluster.workers(link), reads.now_ms(link)
+    now = reads.now_ms(link)
     live = [worker for worker in workers if now - worker["seen_at"] < SILENT_MS]
     if live:
         yield Check("workers", "ok", f"{len(live)} running")
     else:
         yield Check("workers", "problem", "no worker is running: start `shunter worker APP`")
     for worker in workers:
-        if worker not in live:
+        if now - worker["seen_at"] >= SILENT_MS:
             yield Check("workers", "warning", f"{worker['name']} is silent: check its host")
         elif worker["state"] == "set_aside":
             fix = f"see `shunter tasks list --state failed --worker {worker['name']}`"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shunter_protocol.errors import InvalidInput
 from shunter_protocol.messages import FINISHED_STATES, ScheduleRecord
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
@@ -35,6 +36,15 @@ def listing(link: Link) -> list[dict[str, Any]]:
         if row["state"] != "done" and any(f"generator {row[k]}" in paused for k in ("id", "name")):
             row["state"] = "paused"
     return sorted(rows, key=lambda row: -(row["rank"] or 0))
+
+
+def matching(link: Link, which: str) -> list[dict[str, Any]]:
+    """By id or name. None is a match too, for one that is registered but was never started."""
+    rows = [row for row in listing(link) if which in (row["id"], row["name"])]
+    names = [each.name for each in reads.catalog(link) if "is_generator" in each.options]
+    if not rows and which not in names:
+        raise InvalidInput(f"there is no generator {which}: see `shunter generators list`")
+    return rows
 
 
 def _row(
@@ -71,6 +81,7 @@ def _scheduled(
         "state": "waiting"
         if row["state"] == "done" and (record.next_at or record.runs)
         else row["state"],
+        "priority": fields.get("priority", record.options.priority),
         "schedule": record.timing,
         "last_run_at": record.last_at or None,
         "next_run_at": record.next_at or None,

@@ -43,3 +43,31 @@ def around(link: Link, task_id: str) -> list[dict[str, Any]]:
         seen.update(new)
         queued += new
     return found
+
+
+def relatives(link: Link, task_id: str, most: int) -> dict[str, Any]:
+    """Some of its parents, those that failed or have not ended first, and of its dependants."""
+    keys = link.keys
+    parents, children, parent_count, child_count = link.pipeline(
+        [
+            ("ZRANGE", keys.parents(task_id), 0, most - 1),
+            ("LRANGE", keys.children(task_id), 0, most - 1),
+            ("ZCARD", keys.parents(task_id)),
+            ("LLEN", keys.children(task_id)),
+        ]
+    )
+    return {
+        "parents": _named(link, parents),
+        "parent_count": parent_count,
+        "children": _named(link, children),
+        "child_count": child_count,
+    }
+
+
+def _named(link: Link, ids: list[bytes]) -> list[dict[str, str]]:
+    rows = link.pipeline([("HMGET", link.keys.task(i.decode()), "name", "state") for i in ids])
+    return [
+        {"id": each.decode(), "name": name.decode(), "state": its_state.decode()}
+        for each, (name, its_state) in zip(ids, rows, strict=True)
+        if its_state
+    ]

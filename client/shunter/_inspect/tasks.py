@@ -1,19 +1,22 @@
 """Finding and reading tasks."""
 
 import json
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from shunter._errors import UnknownTask
-from shunter_protocol import codec, payloads
+from shunter._inspect.candidates import Place, walk
+from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import FINISHED_STATES, Page, Stage, State, Submitted
-from shunter_protocol.options import KINDS
-from shunter_protocol.redis import reads
-from shunter_protocol.redis.link import Link, pairs
+from shunter_protocol.messages import State
+from shunter_protocol.options import KINDS, Options
+from shunter_protocol.redis.link import Link, Refused, pairs
 
+LISTED_ORDER: tuple[State, ...] = ("running", "waiting", "failed", "cancelled", "succeeded")
+SEARCH_S = 0.25  # for one page, however few tasks match
 PER_READ = 200
 _TEXT = ("name", "state", "worker", "error_type", "error", "progress_message")
 _NUMBERS = ("submitted_at", "started_at", "finished_at")
@@ -31,6 +34,10 @@ class Filter:
     def admits(self, task: dict[str, Any]) -> bool:
         wanted = {key: getattr(self, key) for key in ("name", "group", "worker", "error_type")}
         return all(value is None or task[key] == value for key, value in wanted.items())
+
+    def may_match(self, name: str, options: Options | None) -> bool:
+        """Whether a queue, a stage or a submit is worth looking into."""
+        return self.name in (None, name) and (not options or self.group in (None, options.group))
 
 
 def state(link: Link, task_id: str) -> State:
@@ -51,13 +58,28 @@ def _summary(task_id: str, fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def show(link: Link, task_id: str) -> dict[str, Any]:
+def brief(link: Link, task_id: str) -> dict[str, Any]:
+    values = link.call("HMGET", link.keys.task(task_id), *_SUMMARY)
+    if not any(values):
+        raise UnknownTask(task_id)
+    return _summary(task_id, dict(zip(_SUMMARY, values, strict=True)))
+
+
+def large_payloads(link: Link, task_id: str) -> dict[str, int]:
+    """The size of the arguments and of the result, if they have keys of their own."""
+    own_keys = (link.keys.arguments(task_id), link.keys.result(task_id))
+    sizes = link.pipeline([("STRLEN", key) for key in own_keys])
+    return {name: size for name, size in zip(("args", "result"), sizes, strict=True) if size}
+
+
+def show(link: Link, task_id: str, *, with_large_payloads: bool = True) -> dict[str, Any]:
     keys = link.keys
+    fetch = "GET" if with_large_payloads else "EXISTS"
     flat, own_arguments, own_result, earlier = link.pipeline(
         [
             ("HGETALL", keys.task(task_id)),
-            ("GET", keys.arguments(task_id)),
-            ("GET", keys.result(task_id)),
+            (fetch, keys.arguments(task_id)),
+            (fetch, keys.result(task_id)),
             ("LRANGE", keys.attempts(task_id), 0, -1),
         ]
     )
@@ -69,8 +91,10 @@ def show(link: Link, task_id: str) -> dict[str, Any]:
     if task["state"] in ("running", "succeeded"):
         attempts.append({key: task.get(key) for key in blank} | {"error": None})
         attempts[-1]["ending"] = "succeeded" if task["state"] == "succeeded" else None
-    result = fields.get("result") or own_result
-    args, kwargs = payloads.unpack(fields.get("args") or own_arguments)
+    if not with_large_payloads:
+        own_arguments = own_result = None
+    arguments, result = fields.get("args") or own_arguments, fields.get("result") or own_result
+    args, kwargs = payloads.unpack(arguments) if arguments else (None, None)
     return task | {
         "options": {name: fields[name].decode() for name in KINDS if fields.get(name)},
         "generator": fields.get("generator", b"").decode() or None,
@@ -84,62 +108,59 @@ def show(link: Link, task_id: str) -> dict[str, Any]:
 
 def find(link: Link, wanted: Filter) -> Iterator[dict[str, Any]]:
     """State by state, reading only as far as it is asked. Finished tasks come newest first."""
+    return (task for _, _, task in _search(link, wanted, Place()) if task)
+
+
+def page(
+    link: Link, wanted: Filter, limit: int, cursor: str = ""
+) -> tuple[list[dict[str, Any]], str | None]:
+    """Up to `limit` tasks, and the cursor to go on from unless these are the last.
+
+    There is no index by name or worker, so a search for rare tasks can run out of time with none.
+    """
+    found: list[dict[str, Any]] = []
+    deadline = time.monotonic() + SEARCH_S
+    passed = None
+    try:
+        places = _search(link, *_resumed(wanted, cursor))
+        for examined, (its_state, place, task) in enumerate(places):
+            is_late = examined % PER_READ == 0 and time.monotonic() > deadline
+            if passed and (is_late or (task and len(found) == limit)):
+                return found, json.dumps(passed, separators=(",", ":"))
+            found += [task] if task else []
+            passed = (its_state, *place)
+    except (ValueError, TypeError, OverflowError, RecursionError, Refused):
+        if not cursor:
+            raise
+        raise InvalidInput("the cursor is not valid: pass the `next` of an earlier page") from None
+    return found, None
+
+
+def _resumed(wanted: Filter, cursor: str) -> tuple[Filter, Place]:
+    if not cursor:
+        return wanted, Place()
+    first, source, position, task_id = json.loads(cursor)
+    states = wanted.states[wanted.states.index(first) :]
+    return replace(wanted, states=states), Place(int(source), str(position), str(task_id))
+
+
+def _search(
+    link: Link, wanted: Filter, after: Place
+) -> Iterator[tuple[State, Place, dict[str, Any] | None]]:
+    """Every place that it passes, with the task there if that is wanted."""
     seen: set[str] = set()
     for each_state in wanted.states:
-        candidates = _candidates(link, each_state)
-        while ids := list(islice(candidates, PER_READ)):
+        places, after = walk(link, each_state, wanted.may_match, after), Place()
+        if each_state == "waiting" and wanted.worker:
+            continue  # a waiting task has no worker
+        while some := list(islice(places, PER_READ)):
+            ids = [place.id for place in some if place.id]
             rows = link.pipeline([("HMGET", link.keys.task(each), *_SUMMARY) for each in ids])
-            for task_id, values in zip(ids, rows, strict=True):
-                task = _summary(task_id, dict(zip(_SUMMARY, values, strict=True)))
-                if task["state"] == each_state and task_id not in seen and wanted.admits(task):
-                    seen.add(task_id)
-                    yield task
-
-
-def _candidates(link: Link, wanted: State) -> Iterator[str]:
-    """Ids from every place that lists tasks of this state. Some will have moved on."""
-    keys = link.keys
-    if wanted in FINISHED_STATES:
-        for fields in _entries(link, keys.finished(wanted), newest_first=True):
-            yield from reversed(pairs(fields)["ids"].decode().split(" "))
-        yield from (each.decode() for each in _members(link, keys.pinned))
-        return
-    if wanted == "waiting":
-        # In the order that tasks travel, so that one which moves meanwhile is met further on.
-        yield from _unread(link)
-        yield from (each.decode() for each in _scan(link, "SSCAN", keys.blocked, 1))
-        for name in [*sorted(link.call("SMEMBERS", keys.unknown_names)), b""]:
-            yield from (each.decode() for each in _members(link, keys.parked(name.decode())))
-        for queue in reads.whole_hash(link, keys.queues):
-            for page in _members(link, keys.queue(queue)):
-                yield from codec.unpack(Page, page).bundle.ids
-    for stage in reads.records(link, keys.stages, Stage):
-        yield from stage.bundle.ids
-
-
-def _unread(link: Link) -> Iterator[str]:
-    for stream in (link.keys.submit, link.keys.events):
-        for fields in _entries(link, stream, newest_first=False):
-            try:
-                yield from codec.from_entry(fields, Submitted).bundle.ids
-            except InvalidInput:
-                continue  # another kind of entry
-
-
-def _entries(link: Link, key: str, *, newest_first: bool) -> Iterator[list[bytes]]:
-    command, start, end = ("XREVRANGE", b"+", "-") if newest_first else ("XRANGE", b"-", "+")
-    while entries := link.call(command, key, start, end, "COUNT", PER_READ // 4):
-        yield from (fields for _, fields in entries)
-        start = b"(" + entries[-1][0]
-
-
-def _members(link: Link, key: str) -> Iterator[bytes]:
-    """ZSCAN, unlike a range by rank, misses nothing when members are removed meanwhile."""
-    return _scan(link, "ZSCAN", key, 2)
-
-
-def _scan(link: Link, command: str, key: str, step: int) -> Iterator[bytes]:
-    cursor = None
-    while cursor != b"0":
-        cursor, flat = link.call(command, key, cursor or 0, "COUNT", PER_READ // 4)
-        yield from flat[::step]
+            values = dict(zip(ids, rows, strict=True))
+            for place in some:
+                task = _summary(place.id, dict(zip(_SUMMARY, values.get(place.id, ()), strict=False)))
+                if task["state"] == each_state and place.id not in seen and wanted.admits(task):
+                    seen.add(place.id)
+                    yield each_state, place, task
+                else:
+                    yield each_state, place, None

@@ -1,0 +1,141 @@
+"""Walks the places that list tasks of a state, from any point. Some tasks will have moved on."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from shunter_protocol import codec
+from shunter_protocol.errors import InvalidInput
+from shunter_protocol.messages import FINISHED_STATES, Page, QueueRecord, Stage, State, Submitted
+from shunter_protocol.options import Options
+from shunter_protocol.redis import reads
+from shunter_protocol.redis.link import Link, pairs
+
+ENTRIES_PER_READ = 20  # each can list a thousand tasks
+MEMBERS_PER_READ = 200
+PAGES_PER_READ = 4
+
+# Some ids, and the position from which they would be read again. "" is a source's start.
+Chunks = Iterator[tuple[str, list[str]]]
+MayMatch = Callable[[str, Options | None], bool]  # of a name, and options that are resolved
+
+
+class Place(NamedTuple):
+    source: int = 0
+    position: str = ""
+    id: str = ""  # none where nothing is listed, so that a caller can still stop there
+
+
+def walk(link: Link, state: State, may_match: MayMatch, after: Place) -> Iterator[Place]:
+    for number, source in list(enumerate(_sources(link, state, may_match)))[after.source :]:
+        start = after if number == after.source else Place()
+        for position, ids in source(start.position):
+            if position == start.position and start.id in ids:
+                ids = ids[ids.index(start.id) + 1 :]
+            elif not ids:
+                yield Place(number, position)
+            yield from (Place(number, position, each) for each in ids)
+
+
+def _sources(link: Link, state: State, may_match: MayMatch) -> list[Callable[[str], Chunks]]:
+    keys = link.keys
+    if state in FINISHED_STATES:
+        return [
+            partial(_finished, link, keys.finished(state)),
+            partial(_members, link, "ZSCAN", keys.pinned),
+        ]
+    if state == "running":
+        return [partial(_staged, link, may_match)]
+    # In the order that tasks travel, so that one which moves meanwhile is met further on.
+    return [
+        partial(_unread, link, keys.submit, may_match),
+        partial(_unread, link, keys.events, may_match),
+        partial(_members, link, "SSCAN", keys.blocked),
+        partial(_unknown, link, may_match),
+        partial(_members, link, "ZSCAN", keys.delayed),
+        partial(_queued, link, may_match),
+        partial(_staged, link, may_match),
+    ]
+
+
+def _entries(
+    link: Link, command: str, key: str, start: str, end: str
+) -> Iterator[tuple[str, list[bytes]]]:
+    while entries := link.call(command, key, start, end, "COUNT", ENTRIES_PER_READ):
+        yield from ((entry_id.decode(), fields) for entry_id, fields in entries)
+        start = f"({entries[-1][0].decode()}"
+
+
+def _finished(link: Link, key: str, start: str) -> Chunks:
+    for entry_id, fields in _entries(link, "XREVRANGE", key, start or "+", "-"):
+        yield entry_id, pairs(fields)["ids"].decode().split(" ")[::-1]
+
+
+def _unread(link: Link, key: str, may_match: MayMatch, start: str) -> Chunks:
+    for entry_id, fields in _entries(link, "XRANGE", key, start or "-", "+"):
+        try:
+            made = codec.from_entry(fields, Submitted)
+        except InvalidInput:  # another kind of entry
+            yield entry_id, []
+            continue
+        options = made.bundle.options if made.resolved else None
+        yield entry_id, made.bundle.ids if may_match(made.task, options) else []
+
+
+def _scan(link: Link, command: str, key: str, start: str) -> Iterator[tuple[str, list[bytes]]]:
+    """A scan, unlike a range by rank, misses nothing when members are removed meanwhile."""
+    cursor = start or "0"
+    while True:
+        following, flat = link.call(command, key, cursor, "COUNT", MEMBERS_PER_READ)
+        yield cursor, flat
+        if (cursor := following.decode()) == "0":
+            return
+
+
+def _members(link: Link, command: str, key: str, start: str) -> Chunks:
+    for cursor, flat in _scan(link, command, key, start):
+        yield cursor, [each.decode() for each in (flat[::2] if command == "ZSCAN" else flat)]
+
+
+def _unknown(link: Link, may_match: MayMatch, start: str) -> Chunks:
+    first, _, its_cursor = start.partition(" ")
+    for name in reads.members(link, link.keys.unknown_names):
+        if name >= first and may_match(name, None):
+            cursor = its_cursor if name == first else ""
+            chunks = _members(link, "ZSCAN", link.keys.parked(name), cursor)
+            yield from ((f"{name} {position}", ids) for position, ids in chunks)
+
+
+def _queued(link: Link, may_match: MayMatch, start: str) -> Chunks:
+    first_cursor, first, its_page = start.split(" ") if start else ("0", "", "")
+    for cursor, flat in _scan(link, "HSCAN", link.keys.queues, first_cursor):
+        for queue, body in sorted(pairs(flat).items()):
+            if cursor == first_cursor and queue < first:
+                continue
+            record = codec.unpack(QueueRecord, body)
+            if may_match(record.task, record.options):
+                pages = _pages(link, record, its_page if queue == first else "-inf")
+                yield from ((f"{cursor} {queue} {page.number}", page.bundle.ids) for page in pages)
+            else:
+                yield f"{cursor} {queue} -inf", []
+
+
+def _pages(link: Link, queue: QueueRecord, start: str) -> Iterator[Page]:
+    """Only up to the last page that the record knows, since a queue can grow for ever."""
+    key, limit = link.keys.queue(queue.id), ("LIMIT", 0, PAGES_PER_READ)
+    while True:
+        bodies = link.call("ZRANGE", key, start, queue.last_page, "BYSCORE", *limit)
+        pages = [codec.unpack(Page, body) for body in bodies]
+        yield from pages
+        if len(pages) < PAGES_PER_READ:
+            return
+        start = f"({pages[-1].number}"
+
+
+def _staged(link: Link, may_match: MayMatch, start: str) -> Chunks:
+    """Oldest first."""
+    stages = reads.records(link, link.keys.stages, Stage)
+    by_age = {f"{stage.assumed_at:015} {stage.id}": stage for stage in stages}
+    for position, stage in sorted(by_age.items()):
+        if position >= start and may_match(stage.task, stage.bundle.options):
+            yield position, stage.bundle.ids

@@ -1,0 +1,105 @@
+// Charts of the leader's samples. The drawing stretches, and the labels around it are HTML.
+
+import { h, redraw } from "./dom.js";
+import { clock, percent } from "./format.js";
+
+const MOST_POINTS = 150;
+const GAP_MS = 1500; // a longer time between samples had no leader
+const SHORTEST_MS = 60_000;
+const LINES = 4;
+const TIME_STEPS = [1, 2, 5, 10, 15, 30].flatMap((n) => [n * 1000, n * 60_000, n * 3_600_000]);
+const DECIMAL_STEPS = [...Array(12).keys()].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
+export const STEPS = {
+  count: [0.25, 0.5, ...DECIMAL_STEPS],
+  time: [...DECIMAL_STEPS.slice(0, 9), ...TIME_STEPS.sort((a, b) => a - b)],
+};
+let pointedAt = null; // from 0 to 1, shared so that all charts show the same moment
+
+// A young cluster's samples fill the width, instead of a corner.
+export const spanOf = (samples, now, windowMs) =>
+  Math.min(windowMs, Math.max(SHORTEST_MS, now - (samples[0]?.at ?? now) + (samples[0]?.span_ms ?? 0)));
+
+export const sum = (samples, field) => samples.reduce((total, each) => total + each[field], 0);
+
+// Each point is the samples of one stretch of time.
+export function points(samples, windowMs) {
+  const stretches = Map.groupBy(samples, ({ at }) => Math.floor(at / (windowMs / MOST_POINTS)));
+  return [...stretches.values()].map((some) => {
+    return { from: some[0].at - some[0].span_ms, at: some.at(-1).at, samples: some };
+  });
+}
+
+// Runs of [x, y] in a square of 100, broken wherever there is no value.
+function runs(all, value, x, top) {
+  const found = [];
+  let last = null;
+  for (const point of all) {
+    const y = value(point.samples);
+    if (y === null) continue;
+    if (!last || point.from - last.at > GAP_MS) found.push([[x(point.from), 100 - (100 * y) / top]]);
+    found.at(-1).push([x(point.at), 100 - (100 * y) / top]);
+    last = point;
+  }
+  return found;
+}
+
+function paths(found, { colour, isFilled }) {
+  const trace = (run) => run.map(([x, y]) => `${x.toFixed(2)} ${y.toFixed(2)}`).join("L");
+  const area = found.map((run) => `M${run[0][0]} 100L${trace(run)}V100Z`).join("");
+  const line = found.map((run) => `M${trace(run)}`).join("");
+  const style = { color: `var(--${colour})` };
+  return [isFilled && h("path.area", { d: area, style }), h("path.line", { d: line, style })];
+}
+
+export const drawing = (label, ...shapes) =>
+  h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label }, shapes);
+
+const scaleOf = (now, windowMs) => (at) => Math.max(0, 100 - (100 * (now - at)) / windowMs);
+const peakOf = (all, series) =>
+  Math.max(0, ...all.flatMap((point) => series.map(({ value }) => value(point.samples))));
+
+export function sparkline(all, series, now, windowMs) {
+  const found = runs(all, series.value, scaleOf(now, windowMs), 1.1 * peakOf(all, [series]) || 1);
+  return h("div.sparkline", drawing(series.label, paths(found, { ...series, isFilled: true })));
+}
+
+export const swatch = (colour) => h("i.swatch", { style: { background: `var(--${colour})` } });
+export const legend = (series) =>
+  h("div.legend", series.map(({ label, colour }) => h("span", swatch(colour), label)));
+
+// A series has a label, a colour, and the value of some samples.
+export function chart({ title, all, series, format, steps, now, windowMs }) {
+  const peak = peakOf(all, series);
+  const step = steps.find((each) => each * LINES >= peak) ?? Math.ceil(peak / LINES);
+  const x = scaleOf(now, windowMs);
+  const levels = [...Array(LINES + 1).keys()];
+  const grid = levels.map((n) => `M0 ${(100 * n) / LINES}H100`).join("");
+  const lines = series.map((each) => paths(runs(all, each.value, x, step * LINES), each));
+  const point = (event) => {
+    const box = event.currentTarget.getBoundingClientRect();
+    pointedAt = event.type === "pointermove" ? (event.clientX - box.left) / box.width : null;
+    redraw();
+  };
+  const time = now - (1 - pointedAt) * windowMs;
+  const pointed = pointedAt !== null && all.find(({ from, at }) => from <= time && time <= at);
+  return h(
+    "div.chart",
+    h("div.y", levels.map((n) => h("span", n < LINES ? format(step * (LINES - n)) : "0"))),
+    h(
+      "div.plot",
+      { onpointermove: point, onpointerleave: point },
+      drawing(title, h("path.grid", { d: grid }), lines),
+      pointed && tooltip(pointed, x(pointed.at) / 100, series, format),
+    ),
+    h("div.x", levels.map((n) => h("span", clock(now - windowMs * (1 - n / LINES))))),
+  );
+}
+
+function tooltip(point, fraction, series, format) {
+  const row = ({ label, colour, value }) => {
+    const y = value(point.samples);
+    return h("p", swatch(colour), label, h("b", y === null ? "none" : format(y)));
+  };
+  const box = h("div", h("p.muted", clock(point.at)), series.map(row));
+  return h("div.tooltip", { class: fraction > 0.5 && "left", style: { left: percent(fraction) } }, box);
+}

@@ -1,0 +1,19 @@
+// The URL holds the page and its filters, as in #/tasks?state=failed.
+
+export function route() {
+  const [, page, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
+  return { page: page || "overview", query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+export function queryText(query) {
+  const given = Object.entries(query).filter(([, value]) => value);
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}
+
+export const href = (page, query = {}) => `#/${page}${queryText(query)}`;
+
+// This page with other filters, from its first row unless the changes say otherwise.
+export function changed(changes) {
+  const { page, query } = route();
+  return href(page, { ...query, offset: null, cursor: null, ...changes });
+}

@@ -1,0 +1,106 @@
+// The parts that pages share.
+
+import { h } from "./dom.js";
+import { amount, count, moment, percent, relative, words } from "./format.js";
+import { changed, href, route } from "./route.js";
+
+const TONES = {
+  good: ["succeeded", "ready", "protected"],
+  info: ["running", "turn"],
+  warn: ["waiting", "busy", "limit", "draining", "unprotected", "warning"],
+  bad: [
+    ...["failed", "unplaceable", "unknown", "no_leader", "set_aside", "silent", "problem"],
+    ...["exception", "timeout", "memory", "signal", "lost"],
+  ],
+};
+
+export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state));
+export const badge = (state, label = words(state)) =>
+  h("span.badge", { class: toneOf(state) }, label);
+export const chip = (name, value) => h("span.chip", h("span.muted", name), " ", value);
+export const chips = (fields) =>
+  h("div.chips", Object.entries(fields).map(([name, value]) => chip(name, plain(value))));
+export const link = (page, query, ...label) => h("a", { href: href(page, query) }, ...label);
+export const taskLink = (id) => h("a.mono", { href: href("task", { id }), title: id }, id);
+export const workerLink = (name) => name && link("workers", { search: name }, name);
+export const when = (at, now) => at && h("time", { title: moment(at) }, relative(at, now));
+export const empty = (title, ...hint) => h("div.empty", h("strong", title), h("p", ...hint));
+export const header = (title, ...rest) => h("header.page", h("h1", title), ...rest);
+export const card = (title, aside, ...body) =>
+  h("section.card", title && h("header", h("h2", title), aside), ...body);
+
+// Text of Shunter's own, in which `backticks` mark a command.
+export const prose = (text) => text.split("`").map((part, n) => (n % 2 ? h("code", part) : part));
+
+// Options that are maps travel as JSON.
+function plain(value) {
+  try {
+    if (!value.startsWith("{")) return value;
+    const pairs = Object.entries(JSON.parse(value));
+    return pairs.map(([name, wanted]) => `${name}=${[wanted].flat().join("|")}`).join(" ");
+  } catch {
+    return value;
+  }
+}
+
+// A column is [title, the cell of a row, the cell's classes].
+export function table(columns, rows, keyOf = () => undefined) {
+  const cells = (tag, content) =>
+    columns.map(([title, cell, classes]) => h(tag, { class: classes }, content(title, cell)));
+  const line = (row) => h("tr", { key: keyOf(row) }, cells("td", (_, cell) => cell(row)));
+  const head = h("thead", h("tr", cells("th", (title) => title)));
+  return h("div.scroll", h("table", head, h("tbody", rows.map(line))));
+}
+
+export function bar(...parts) {
+  const part = ([fraction, kind]) => h("i", { class: kind, style: { width: percent(fraction) } });
+  return h("div.bar", parts.map(part));
+}
+
+export function meter(label, used, whole, format = amount, reserved = 0) {
+  const text = `${format(used)} / ${format(whole)}`;
+  const title = `${label}: ${text}${reserved ? `, and ${format(reserved)} reserved` : ""}`;
+  const parts = bar([used / whole, "used"], [reserved / whole, "reserved"]);
+  return h("div.meter", { title }, h("span.muted.clip", label), parts, h("span.number", text));
+}
+
+// Links that each set one filter. A choice is [value, label].
+export function tabs(name, choices, fallback = "") {
+  const current = route().query[name] ?? fallback;
+  const tab = ([value, ...label]) =>
+    h("a", { href: changed({ [name]: value }), "aria-current": value === current && "true" }, label);
+  return h("div.tabs", choices.map(tab));
+}
+
+export function filter(name, label) {
+  const value = route().query[name] ?? "";
+  const apply = (event) => (location.hash = changed({ [name]: event.target.value.trim() }));
+  const oninput = (event) => event.target.value || apply(event);
+  const properties = { type: "search", name, placeholder: label, "aria-label": label };
+  return h("input", { ...properties, key: name, value, onchange: apply, oninput });
+}
+
+export function pager({ total, offset, limit }) {
+  const step = (label, to) => h("a.button", { href: changed({ offset: to }) }, label);
+  const last = Math.min(total, offset + limit);
+  return (
+    (offset > 0 || total > limit) &&
+    h(
+      "footer",
+      h("span.muted", `${count(Math.min(offset + 1, last))} to ${count(last)} of ${count(total)}`),
+      offset > 0 && step("Previous", Math.max(0, offset - limit)),
+      last < total && step("Next", last),
+    )
+  );
+}
+
+// The scheduler's explanation, whose indented lines each count workers under one cause.
+export function explanation(text) {
+  const line = (each) => {
+    const [, workers, outlook, cause] = each.match(/^ +(\d+) (never|busy) +(.*)$/) ?? [];
+    if (!outlook) return h("p", prose(each));
+    const tone = outlook === "never" ? "bad" : "warn";
+    return h("p.cause", h("b", { class: tone }, `${workers} ${outlook}`), " ", h("span", cause));
+  };
+  return h("div.explanation", text.split("\n").map(line));
+}

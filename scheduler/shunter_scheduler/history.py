@@ -1,0 +1,103 @@
+"""What the leader's cycles did, summed into a sample every two seconds. It counts by stage."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+
+from shunter_protocol.messages import Reported, Stage, Submitted
+from shunter_protocol.redis.link import Link
+from shunter_protocol.shape import MILLI_PER_CARD, Size, WorkerInfo
+from shunter_scheduler.core.commands import Assume, EndAttempt, Forget, Write
+from shunter_scheduler.core.machine import Core
+
+SAMPLE_MS = 2000
+NAMES_PER_WORKER = 6
+_FAILURES = ("exception", "timeout", "memory", "signal", "lost")
+
+
+class History:
+    def __init__(self, link: Link, token: str, core: Core, now: int) -> None:
+        self._link = link
+        self._token = token
+        self._workers = core.cluster.workers
+        self._open = {each: live.stage for each, live in core.stages.live.items()}
+        self._begin(now)
+
+    def _begin(self, now: int) -> None:
+        self._since = now
+        self._submitted = self._succeeded = self._failed = 0
+        self._waits: Counter[int] = Counter()  # tasks, by how many ms they waited
+        self._held_ms: dict[tuple[str, str, Size], float] = {}
+
+    def record(self, events: Iterable[object], writes: Iterable[Write], now: int) -> None:
+        """Call it after each cycle's commit."""
+        for event in events:
+            if type(event) is Reported:
+                self._succeeded += len(event.succeeded)
+            elif type(event) is Submitted:
+                self._submitted += len(event.bundle.ids)
+        for write in writes:
+            if type(write) is Assume:
+                self._open[write.stage.id] = write.stage
+                bundle = write.stage.bundle
+                self._waits[max(0, now - max(bundle.last_at, bundle.ready_at))] += len(bundle.ids)
+            elif type(write) is Forget:
+                if stage := self._open.pop(write.stage, None):
+                    self._hold(stage, now)
+            elif type(write) is EndAttempt and write.failure.ending in _FAILURES:
+                self._failed += len(write.bundle.ids)
+        if now - self._since >= SAMPLE_MS:
+            self._write(now)
+            self._begin(now)
+
+    def _hold(self, stage: Stage, now: int) -> None:
+        options = stage.bundle.options
+        part_of_slot = min(1, len(stage.bundle.ids) / options.concurrency)
+        key = (stage.worker, stage.task, options.size)
+        held_ms = (now - max(stage.assumed_at, self._since)) * part_of_slot
+        self._held_ms[key] = self._held_ms.get(key, 0) + held_ms
+
+    def _write(self, now: int) -> None:
+        for stage in self._open.values():
+            self._hold(stage, now)
+        fields = ["submitted", self._submitted, "succeeded", self._succeeded]
+        fields += ["failed_attempts", self._failed, "started", self._waits.total()]
+        if self._waits:
+            fields += ["wait_p50_ms", _quantile(self._waits, 0.5)]
+            fields += ["wait_p95_ms", _quantile(self._waits, 0.95)]
+        span_ms = now - self._since
+        ran = json.dumps(self._shares(span_ms), separators=(",", ":"))
+        self._link.run("sample", self._token, fields, span_ms, ran)
+
+    def _shares(self, span_ms: int) -> dict[str, dict[str, float]]:
+        """For each worker, the part of it that each task name held."""
+        shares: dict[str, dict[str, float]] = {}
+        for (worker_id, task, size), held_ms in self._held_ms.items():
+            if worker := self._workers.get(worker_id):
+                own = shares.setdefault(worker.info.name, {})
+                own[task] = own.get(task, 0) + _largest_share(size, worker.info) * held_ms / span_ms
+        return {
+            worker: {
+                task: round(share, 3)
+                for task, share in sorted(own.items(), key=lambda each: -each[1])[:NAMES_PER_WORKER]
+                if share
+            }
+            for worker, own in shares.items()
+        }
+
+
+def _largest_share(size: Size, worker: WorkerInfo) -> float:
+    parts = (
+        (size.cpu_milli, worker.cpu_milli),
+        (size.memory_bytes, worker.memory_bytes),
+        (size.gpu_milli, MILLI_PER_CARD * len(worker.cards)),
+    )
+    return max((held / whole for held, whole in parts if whole), default=0)
+
+
+def _quantile(counts: Counter[int], fraction: float) -> int:
+    left = counts.total() * fraction
+    for value, count in sorted(counts.items()):
+        if (left := left - count) <= 0:
+            return value
+    return max(counts)
