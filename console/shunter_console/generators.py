@@ -6,7 +6,6 @@ from typer import Argument
 
 from shunter_console.flags import Json, Namespace, Url, connect
 from shunter_console.output import local_time, say, say_json, say_table
-from shunter_protocol.errors import InvalidInput
 
 Which = Annotated[
     str, Argument(metavar="ID", help="An id from the list, or a name for all.", show_default=False)

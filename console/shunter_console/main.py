@@ -5,7 +5,16 @@ from collections.abc import Callable
 
 import typer
 
-from shunter_console import cluster, generators, running, services, simulate, submitting, tasks, watching
+from shunter_console import (
+    cluster,
+    generators,
+    running,
+    services,
+    simulate,
+    submitting,
+    tasks,
+    watching,
+)
 from shunter_console.autoscaler.command import autoscale
 from shunter_console.output import printable
 from shunter_console.variables import with_variables

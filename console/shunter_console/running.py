@@ -123,7 +123,9 @@ def dev(
     app: Annotated[str, Argument(help=APP_HELP, show_default=False)],
     http: Annotated[
         str | None,
-        Option(metavar="HOST:PORT", help="The dashboard. [default: 127.0.0.1:8470, or a free port]"),
+        Option(
+            metavar="HOST:PORT", help="The dashboard. [default: 127.0.0.1:8470, or a free port]"
+        ),
     ] = None,
     url: Url = None,
     namespace: Namespace = None,

@@ -22,7 +22,9 @@ def dashboard(
     ] = DASHBOARD_HTTP,
     token: Annotated[
         str | None,
-        Option(metavar="TEXT", envvar=TOKEN_VARIABLES, help="Prefer the variable: `ps` shows flags."),
+        Option(
+            metavar="TEXT", envvar=TOKEN_VARIABLES, help="Prefer the variable: `ps` shows flags."
+        ),
     ] = None,
     read_only: Annotated[bool, Option("--read-only", help="Refuse every action.")] = False,
     allow_host: Annotated[

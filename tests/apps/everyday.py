@@ -131,6 +131,13 @@ def hold(folder: Path) -> tuple[int, int]:
     return os.getpid(), threading.get_ident()
 
 
+@app.task(stop_grace="50ms")
+def narrate(folder: Path, message: str) -> str:
+    context().progress(0.4, message)
+    Gate(folder).wait()
+    return "told"
+
+
 @app.task(stop_grace="1m")
 async def hold_async(folder: Path) -> tuple[int, int]:
     gate = Gate(folder)

@@ -158,7 +158,9 @@ def _search(
             rows = link.pipeline([("HMGET", link.keys.task(each), *_SUMMARY) for each in ids])
             values = dict(zip(ids, rows, strict=True))
             for place in some:
-                task = _summary(place.id, dict(zip(_SUMMARY, values.get(place.id, ()), strict=False)))
+                task = _summary(
+                    place.id, dict(zip(_SUMMARY, values.get(place.id, ()), strict=False))
+                )
                 if task["state"] == each_state and place.id not in seen and wanted.admits(task):
                     seen.add(place.id)
                     yield each_state, place, task

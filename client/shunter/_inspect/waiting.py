@@ -9,6 +9,7 @@ from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 
 MOST_QUEUES = 5000  # each group has its own, so there can be as many as tasks
+QUEUES_PER_READ = 500
 MOST_UNKNOWN_NAMES = 1000
 GROUPS_NAMED = 5
 _SHAPE = ("cpu", "memory", "gpu", "gpu_memory", "resources", "require", "prefer", "spread")
@@ -41,7 +42,7 @@ def _some_queues(link: Link) -> list[QueueRecord]:
     bodies: dict[str, bytes] = {}
     cursor = None
     while cursor != b"0" and len(bodies) < MOST_QUEUES:
-        cursor, flat = link.call("HSCAN", link.keys.queues, cursor or 0, "COUNT", 500)
+        cursor, flat = link.call("HSCAN", link.keys.queues, cursor or 0, "COUNT", QUEUES_PER_READ)
         bodies |= pairs(flat)
     return [codec.unpack(QueueRecord, body) for body in bodies.values()]
 

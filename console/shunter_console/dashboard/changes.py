@@ -16,7 +16,9 @@ _PAUSABLE: tuple[actions.Pausable, ...] = ("task", "group", "generator")
 def _ids(body: Body) -> list[str]:
     ids = body.get("ids")
     if len(body) != 1 or not isinstance(ids, list) or not 0 < len(ids) <= MOST_IDS:
-        raise InvalidInput(f'the body is not valid: write {{"ids": [...]}}, with 1 to {MOST_IDS} ids')
+        raise InvalidInput(
+            f'the body is not valid: write {{"ids": [...]}}, with 1 to {MOST_IDS} ids'
+        )
     return list(dict.fromkeys(check_name("id", each, LONGEST_ID) for each in ids))
 
 

@@ -45,7 +45,9 @@ class Access:
 
 
 def refusal(status: int, error: str) -> Response:
-    return JSONResponse({"error": error}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else {})
+    return JSONResponse(
+        {"error": error}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    )
 
 
 class Guard:
@@ -89,9 +91,8 @@ class Guard:
         return None
 
     def _is_cross_site(self, headers: Headers) -> bool:
-        if site := headers.get("sec-fetch-site"):
-            if site not in ("same-origin", "none"):
-                return True
+        if headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+            return True
         if (origin := headers.get("origin")) is None:
             return False
         its_host = origin.partition("://")[2]

@@ -61,7 +61,9 @@ def url_of(listener: socket.socket) -> str:
 
 
 @contextmanager
-def serving(listener: socket.socket, address: Address, access: Access) -> Iterator[threading.Thread]:
+def serving(
+    listener: socket.socket, address: Address, access: Access
+) -> Iterator[threading.Thread]:
     """On a thread, so that the caller keeps the signals."""
     config = uvicorn.Config(
         build(address, access),

@@ -26,7 +26,12 @@ def _paged(name: str, rows: list[dict[str, Any]], query: Query, *searched: str) 
     if text := query.get("search", "").lower():
         rows = [row for row in rows if any(text in _words(row[f]).lower() for f in searched)]
     offset, limit = units.parse_count("offset", query.get("offset", 0)), _limit(query)
-    return {name: rows[offset : offset + limit], "total": len(rows), "offset": offset, "limit": limit}
+    return {
+        name: rows[offset : offset + limit],
+        "total": len(rows),
+        "offset": offset,
+        "limit": limit,
+    }
 
 
 def _words(value: object) -> str:
@@ -76,7 +81,9 @@ def read_task(link: Link, query: Query) -> dict[str, Any]:
     return {
         "task": task | {"why": why.why(link, task_id)},
         # As text, because a browser's JSON would round large integers.
-        "text": {name: _indented(task[name]) for name in ("args", "kwargs", "result") if not is_full},
+        "text": {
+            name: _indented(task[name]) for name in ("args", "kwargs", "result") if not is_full
+        },
         "left_out": {} if is_full else tasks.large_payloads(link, task_id),
         **graph.relatives(link, task_id, RELATIVES_SHOWN),
     }

@@ -8,7 +8,9 @@ const GAP_MS = 1500; // a longer time between samples had no leader
 const SHORTEST_MS = 60_000;
 const LINES = 4;
 const TIME_STEPS = [1, 2, 5, 10, 15, 30].flatMap((n) => [n * 1000, n * 60_000, n * 3_600_000]);
-const DECIMAL_STEPS = [...Array(12).keys()].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
+const DECIMAL_STEPS = [...Array(12).keys()].flatMap((power) =>
+  [1, 2, 5].map((n) => n * 10 ** power),
+);
 export const STEPS = {
   count: [0.25, 0.5, ...DECIMAL_STEPS],
   time: [...DECIMAL_STEPS.slice(0, 9), ...TIME_STEPS.sort((a, b) => a - b)],
@@ -17,7 +19,10 @@ let pointedAt = null; // from 0 to 1, shared so that all charts show the same mo
 
 // A young cluster's samples fill the width, instead of a corner.
 export const spanOf = (samples, now, windowMs) =>
-  Math.min(windowMs, Math.max(SHORTEST_MS, now - (samples[0]?.at ?? now) + (samples[0]?.span_ms ?? 0)));
+  Math.min(
+    windowMs,
+    Math.max(SHORTEST_MS, now - (samples[0]?.at ?? now) + (samples[0]?.span_ms ?? 0)),
+  );
 
 export const sum = (samples, field) => samples.reduce((total, each) => total + each[field], 0);
 
@@ -36,7 +41,8 @@ function runs(all, value, x, top) {
   for (const point of all) {
     const y = value(point.samples);
     if (y === null) continue;
-    if (!last || point.from - last.at > GAP_MS) found.push([[x(point.from), 100 - (100 * y) / top]]);
+    if (!last || point.from - last.at > GAP_MS)
+      found.push([[x(point.from), 100 - (100 * y) / top]]);
     found.at(-1).push([x(point.at), 100 - (100 * y) / top]);
     last = point;
   }
@@ -52,7 +58,11 @@ function paths(found, { colour, isFilled }) {
 }
 
 export const drawing = (label, ...shapes) =>
-  h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label }, shapes);
+  h(
+    "svg",
+    { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label },
+    shapes,
+  );
 
 const scaleOf = (now, windowMs) => (at) => Math.max(0, 100 - (100 * (now - at)) / windowMs);
 const peakOf = (all, series) =>
@@ -65,7 +75,10 @@ export function sparkline(all, series, now, windowMs) {
 
 export const swatch = (colour) => h("i.swatch", { style: { background: `var(--${colour})` } });
 export const legend = (series) =>
-  h("div.legend", series.map(({ label, colour }) => h("span", swatch(colour), label)));
+  h(
+    "div.legend",
+    series.map(({ label, colour }) => h("span", swatch(colour), label)),
+  );
 
 // A series has a label, a colour, and the value of some samples.
 export function chart({ title, all, series, format, steps, now, windowMs }) {
@@ -84,14 +97,20 @@ export function chart({ title, all, series, format, steps, now, windowMs }) {
   const pointed = pointedAt !== null && all.find(({ from, at }) => from <= time && time <= at);
   return h(
     "div.chart",
-    h("div.y", levels.map((n) => h("span", n < LINES ? format(step * (LINES - n)) : "0"))),
+    h(
+      "div.y",
+      levels.map((n) => h("span", n < LINES ? format(step * (LINES - n)) : "0")),
+    ),
     h(
       "div.plot",
       { onpointermove: point, onpointerleave: point },
       drawing(title, h("path.grid", { d: grid }), lines),
       pointed && tooltip(pointed, x(pointed.at) / 100, series, format),
     ),
-    h("div.x", levels.map((n) => h("span", clock(now - windowMs * (1 - n / LINES))))),
+    h(
+      "div.x",
+      levels.map((n) => h("span", clock(now - windowMs * (1 - n / LINES)))),
+    ),
   );
 }
 
@@ -101,5 +120,9 @@ function tooltip(point, fraction, series, format) {
     return h("p", swatch(colour), label, h("b", y === null ? "none" : format(y)));
   };
   const box = h("div", h("p.muted", clock(point.at)), series.map(row));
-  return h("div.tooltip", { class: fraction > 0.5 && "left", style: { left: percent(fraction) } }, box);
+  return h(
+    "div.tooltip",
+    { class: fraction > 0.5 && "left", style: { left: percent(fraction) } },
+    box,
+  );
 }

@@ -18,7 +18,8 @@ const THEMES = ["auto", "light", "dark"];
 
 const icon = (name) =>
   h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: ICONS[name] }));
-const brand = (...rest) => h("div.brand", h("img", { src: "static/icon.svg", alt: "" }), h("div", h("b", "Shunter"), rest));
+const brand = (...rest) =>
+  h("div.brand", h("img", { src: "static/icon.svg", alt: "" }), h("div", h("b", "Shunter"), rest));
 
 export const theme = () => localStorage.getItem("shunter-theme") ?? "auto";
 
@@ -39,15 +40,23 @@ export function sidebar(pages, current, cluster, isLive) {
     );
   const [tone, status] = !isLive
     ? ["bad", "Not connected"]
-    : cluster?.leader ? ["good", `Leader ${cluster.leader}`] : ["bad", "No leader"];
+    : cluster?.leader
+      ? ["good", `Leader ${cluster.leader}`]
+      : ["bad", "No leader"];
   return h(
     "aside",
     brand(h("p.muted.clip", { title: "Namespace" }, cluster?.namespace)),
-    h("nav", Object.entries(pages).filter(([name]) => name in ICONS).map(item)),
+    h(
+      "nav",
+      Object.entries(pages)
+        .filter(([name]) => name in ICONS)
+        .map(item),
+    ),
     h(
       "div.foot",
       cluster?.read_only && h("span.badge", "read-only"),
-      (cluster || !isLive) && h("p.status.clip", { title: status }, h("i.dot", { class: tone }), status),
+      (cluster || !isLive) &&
+        h("p.status.clip", { title: status }, h("i.dot", { class: tone }), status),
       h("button.quiet", { onclick: nextTheme }, icon("theme"), `Theme: ${theme()}`),
     ),
   );

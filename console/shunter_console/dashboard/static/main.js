@@ -30,7 +30,8 @@ async function refresh() {
   const isSame = hash === shown.hash;
   const next = { page, query, hash, data: isSame ? shown.data : null, error: null };
   try {
-    if (!Object.hasOwn(PAGES, page)) throw Object.assign(new Error("there is no such page"), { status: 404 });
+    if (!Object.hasOwn(PAGES, page))
+      throw Object.assign(new Error("there is no such page"), { status: 404 });
     next.data = await get(page, query);
   } catch (error) {
     next.error = error;
@@ -58,7 +59,8 @@ function render() {
   document.title = [PAGES[page]?.title, cluster?.namespace, "Shunter"].filter(Boolean).join(" · ");
   if (error?.status === 401) return draw(app, signIn(error.hadToken));
   const isLive = !error || [400, 404].includes(error.status);
-  const stale = error && data && [prose(error.message), `. This is from ${clock(data.cluster.now)}.`];
+  const stale = error &&
+    data && [prose(error.message), `. This is from ${clock(data.cluster.now)}.`];
   const back = link("overview", {}, "Go to the overview");
   draw(
     app,
@@ -66,7 +68,10 @@ function render() {
     h(
       "main",
       { key: page, class: stale && "stale" },
-      h("div.alerts", stale && h("p.alert.bad", { role: "alert" }, h("b", "Out of date"), h("span", stale))),
+      h(
+        "div.alerts",
+        stale && h("p.alert.bad", { role: "alert" }, h("b", "Out of date"), h("span", stale)),
+      ),
       data
         ? PAGES[page].view(data, query)
         : error && card(null, null, empty("Nothing to show", prose(error.message), h("br"), back)),

@@ -19,7 +19,10 @@ export const badge = (state, label = words(state)) =>
   h("span.badge", { class: toneOf(state) }, label);
 export const chip = (name, value) => h("span.chip", h("span.muted", name), " ", value);
 export const chips = (fields) =>
-  h("div.chips", Object.entries(fields).map(([name, value]) => chip(name, plain(value))));
+  h(
+    "div.chips",
+    Object.entries(fields).map(([name, value]) => chip(name, plain(value))),
+  );
 export const link = (page, query, ...label) => h("a", { href: href(page, query) }, ...label);
 export const taskLink = (id) => h("a.mono", { href: href("task", { id }), title: id }, id);
 export const workerLink = (name) => name && link("workers", { search: name }, name);
@@ -47,8 +50,19 @@ function plain(value) {
 export function table(columns, rows, keyOf = () => undefined) {
   const cells = (tag, content) =>
     columns.map(([title, cell, classes]) => h(tag, { class: classes }, content(title, cell)));
-  const line = (row) => h("tr", { key: keyOf(row) }, cells("td", (_, cell) => cell(row)));
-  const head = h("thead", h("tr", cells("th", (title) => title)));
+  const line = (row) =>
+    h(
+      "tr",
+      { key: keyOf(row) },
+      cells("td", (_, cell) => cell(row)),
+    );
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      cells("th", (title) => title),
+    ),
+  );
   return h("div.scroll", h("table", head, h("tbody", rows.map(line))));
 }
 
@@ -68,7 +82,11 @@ export function meter(label, used, whole, format = amount, reserved = 0) {
 export function tabs(name, choices, fallback = "") {
   const current = route().query[name] ?? fallback;
   const tab = ([value, ...label]) =>
-    h("a", { href: changed({ [name]: value }), "aria-current": value === current && "true" }, label);
+    h(
+      "a",
+      { href: changed({ [name]: value }), "aria-current": value === current && "true" },
+      label,
+    );
   return h("div.tabs", choices.map(tab));
 }
 

@@ -2,14 +2,28 @@ import { cancelButton, canCancel, canRetry, retryButton, toast } from "../action
 import { download } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, count, moment } from "../format.js";
-import { badge, bar, card, chips, explanation, header, link, table, taskLink, workerLink } from "../widgets.js";
+import {
+  badge,
+  bar,
+  card,
+  chips,
+  explanation,
+  header,
+  link,
+  table,
+  taskLink,
+  workerLink,
+} from "../widgets.js";
 import { ranFor } from "./tasks.js";
 
 export const title = "Task";
 
 export function view(data) {
   const { cluster, task } = data;
-  const save = () => download("task", { id: task.id, full: "true" }, "task.json").catch((error) => toast(error.message, "bad"));
+  const save = () =>
+    download("task", { id: task.id, full: "true" }, "task.json").catch((error) =>
+      toast(error.message, "bad"),
+    );
   const buttons = [
     h("button", { onclick: save }, "Download JSON"),
     canCancel(task) && cancelButton(cluster, [task.id]),
@@ -22,11 +36,20 @@ export function view(data) {
       "div.columns.lopsided.top",
       h(
         "div.stack",
-        card(task.state === "waiting" ? "Why it waits" : "What happened", null, h("div.body", explanation(task.why), progress(task))),
+        card(
+          task.state === "waiting" ? "Why it waits" : "What happened",
+          null,
+          h("div.body", explanation(task.why), progress(task)),
+        ),
         task.traceback && card("Traceback", null, h("pre.traceback", task.traceback)),
         task.attempts.length > 0 && card("Attempts", null, attempts(task, cluster)),
-        payload(data, "Arguments", "args", [task.args?.length > 0 && "args", Object.keys(task.kwargs ?? {}).length > 0 && "kwargs"]),
-        payload(data, "Result", "result", [(task.state === "succeeded" || task.result !== null) && "result"]),
+        payload(data, "Arguments", "args", [
+          task.args?.length > 0 && "args",
+          Object.keys(task.kwargs ?? {}).length > 0 && "kwargs",
+        ]),
+        payload(data, "Result", "result", [
+          (task.state === "succeeded" || task.result !== null) && "result",
+        ]),
       ),
       h(
         "div.stack",
@@ -40,7 +63,11 @@ export function view(data) {
 
 function progress({ state, progress: fraction, progress_message: message }) {
   const text = h("span.muted", `${Math.floor(100 * fraction)}% `, message);
-  return fraction !== null && state !== "succeeded" && h("div.progress.large", bar([fraction, "used"]), text);
+  return (
+    fraction !== null &&
+    state !== "succeeded" &&
+    h("div.progress.large", bar([fraction, "used"]), text)
+  );
 }
 
 function attempts(task, { now }) {
@@ -57,8 +84,20 @@ function attempts(task, { now }) {
 
 function payload({ text, left_out }, heading, name, parts) {
   const size = left_out[name];
-  if (size) return card(heading, null, h("p.body.muted", `${bytes(size)} is too large to show. Download the JSON to see it.`));
-  return parts.some(Boolean) && card(heading, null, parts.filter(Boolean).map((part) => h("pre", text[part])));
+  if (size)
+    return card(
+      heading,
+      null,
+      h("p.body.muted", `${bytes(size)} is too large to show. Download the JSON to see it.`),
+    );
+  return (
+    parts.some(Boolean) &&
+    card(
+      heading,
+      null,
+      parts.filter(Boolean).map((part) => h("pre", text[part])),
+    )
+  );
 }
 
 function details(task, { now }) {
@@ -74,11 +113,18 @@ function details(task, { now }) {
     "Ran for": ranFor(task, now),
     Options: Object.keys(task.options).length > 0 && chips(task.options),
   };
-  return h("dl.body", Object.entries(facts).map(([name, value]) => value && [h("dt", name), h("dd", value)]));
+  return h(
+    "dl.body",
+    Object.entries(facts).map(([name, value]) => value && [h("dt", name), h("dd", value)]),
+  );
 }
 
 function relatives(heading, some, total) {
-  const row = ({ id, name, state }) => h("li", h("span.clip", name, " ", taskLink(id)), badge(state));
+  const row = ({ id, name, state }) =>
+    h("li", h("span.clip", name, " ", taskLink(id)), badge(state));
   const rest = total > some.length && h("li.muted", `and ${count(total - some.length)} more`);
-  return total > 0 && card(heading, h("span.muted", count(total)), h("ul.rows.body", some.map(row), rest));
+  return (
+    total > 0 &&
+    card(heading, h("span.muted", count(total)), h("ul.rows.body", some.map(row), rest))
+  );
 }

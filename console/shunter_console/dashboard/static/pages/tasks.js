@@ -2,7 +2,18 @@ import { cancelButton, canCancel, canRetry, pauseButton, retryButton } from "../
 import { h, redraw } from "../dom.js";
 import { count, duration, short } from "../format.js";
 import { changed } from "../route.js";
-import { badge, bar, card, empty, filter, header, table, tabs, taskLink, when } from "../widgets.js";
+import {
+  badge,
+  bar,
+  card,
+  empty,
+  filter,
+  header,
+  table,
+  tabs,
+  taskLink,
+  when,
+} from "../widgets.js";
 
 export const title = "Tasks";
 
@@ -16,8 +27,13 @@ export const isHeld = () => selected.size > 0;
 
 export function view(data, query) {
   const { cluster, tasks } = data;
-  const counts = STATES.map((state) => [state, state, h("span.count", short(cluster.tasks[state]))]);
-  const narrow = (name) => (task) => task[name] && h("a", { href: changed({ [name]: task[name] }), title: task[name] }, task[name]);
+  const counts = STATES.map((state) => [
+    state,
+    state,
+    h("span.count", short(cluster.tasks[state])),
+  ]);
+  const narrow = (name) => (task) =>
+    task[name] && h("a", { href: changed({ [name]: task[name] }), title: task[name] }, task[name]);
   const columns = [
     ["Id", (task) => taskLink(task.id), "name"],
     ["Name", narrow("name"), "name"],
@@ -28,13 +44,25 @@ export function view(data, query) {
     ["", detail, "fill"],
     ["", (task) => buttons(cluster, task), "actions"],
   ];
-  if (!cluster.read_only) columns.unshift([checkbox(tasks, "Select all"), (task) => checkbox([task], `Select ${task.id}`), "check"]);
+  if (!cluster.read_only)
+    columns.unshift([
+      checkbox(tasks, "Select all"),
+      (task) => checkbox([task], `Select ${task.id}`),
+      "check",
+    ]);
   const filters = Object.entries(FILTERS).map(([name, label]) => filter(name, label));
-  const pausing = query.group ? pauseButton(cluster, "group", query.group, "Pause this group") : query.name && pauseButton(cluster, "task", query.name, "Pause this name");
+  const pausing = query.group
+    ? pauseButton(cluster, "group", query.group, "Pause this group")
+    : query.name && pauseButton(cluster, "task", query.name, "Pause this name");
   return [
     header(title, lookUp()),
     h("div.toolbar", tabs("state", [["", "all"], ...counts]), h("div.filters", filters)),
-    card(null, null, tasks.length ? table(columns, tasks, (task) => task.id) : nothing(data), footer(data, query, pausing)),
+    card(
+      null,
+      null,
+      tasks.length ? table(columns, tasks, (task) => task.id) : nothing(data),
+      footer(data, query, pausing),
+    ),
     selected.size > 0 && selection(data),
   ];
 }
@@ -45,21 +73,48 @@ function lookUp() {
     location.hash = `#/task?${new URLSearchParams({ id: event.target.elements.task.value.trim() })}`;
   }
   const label = "Go to a task by id";
-  return h("form", { onsubmit }, h("input", { type: "search", name: "task", required: true, placeholder: label, "aria-label": label }));
+  return h(
+    "form",
+    { onsubmit },
+    h("input", {
+      type: "search",
+      name: "task",
+      required: true,
+      placeholder: label,
+      "aria-label": label,
+    }),
+  );
 }
 
-export const ranFor = ({ started_at, finished_at }, now) => started_at && duration((finished_at ?? now) - started_at);
+export const ranFor = ({ started_at, finished_at }, now) =>
+  started_at && duration((finished_at ?? now) - started_at);
 
 function detail(task) {
   if (task.state === "running" && task.progress !== null) {
-    return h("div.progress", bar([task.progress, "used"]), h("span.clip.muted", `${Math.floor(100 * task.progress)}% `, task.progress_message));
+    return h(
+      "div.progress",
+      bar([task.progress, "used"]),
+      h("span.clip.muted", `${Math.floor(100 * task.progress)}% `, task.progress_message),
+    );
   }
   const attempt = task.attempt > 1 && h("span.muted", `attempt ${task.attempt} `);
-  const type = task.error_type && [h("a.bad", { href: changed({ error_type: task.error_type }) }, task.error_type), " "];
-  return h("p.clip", { title: task.error }, attempt, type, h("span.muted", task.error?.slice(0, 300)));
+  const type = task.error_type && [
+    h("a.bad", { href: changed({ error_type: task.error_type }) }, task.error_type),
+    " ",
+  ];
+  return h(
+    "p.clip",
+    { title: task.error },
+    attempt,
+    type,
+    h("span.muted", task.error?.slice(0, 300)),
+  );
 }
 
-const buttons = (cluster, task) => [canCancel(task) && cancelButton(cluster, [task.id]), canRetry(task) && retryButton(cluster, [task.id])];
+const buttons = (cluster, task) => [
+  canCancel(task) && cancelButton(cluster, [task.id]),
+  canRetry(task) && retryButton(cluster, [task.id]),
+];
 
 function checkbox(tasks, label) {
   function onchange(event) {
@@ -71,7 +126,8 @@ function checkbox(tasks, label) {
 }
 
 function selection({ cluster, tasks }) {
-  const picked = (test) => tasks.filter((task) => selected.has(task.id) && test(task)).map(({ id }) => id);
+  const picked = (test) =>
+    tasks.filter((task) => selected.has(task.id) && test(task)).map(({ id }) => id);
   const [open, ended] = [picked(canCancel), picked(canRetry)];
   const clear = () => (selected.clear(), redraw());
   return h(
@@ -84,7 +140,9 @@ function selection({ cluster, tasks }) {
 }
 
 const nothing = ({ next }) =>
-  next ? empty("None found yet", "There are many tasks, and only some have been searched.") : empty("No tasks", "None match these filters.");
+  next
+    ? empty("None found yet", "There are many tasks, and only some have been searched.")
+    : empty("No tasks", "None match these filters.");
 
 function footer({ tasks, next }, query, pausing) {
   const isShort = tasks.length < (query.limit ?? 50);

@@ -1,7 +1,19 @@
 import { pauseButton, resumeButton } from "../actions.js";
 import { h } from "../dom.js";
 import { count, counted, duration, relative } from "../format.js";
-import { badge, card, chips, empty, explanation, filter, header, link, pager, table, when } from "../widgets.js";
+import {
+  badge,
+  card,
+  chips,
+  empty,
+  explanation,
+  filter,
+  header,
+  link,
+  pager,
+  table,
+  when,
+} from "../widgets.js";
 
 export const title = "Waiting";
 
@@ -19,8 +31,21 @@ export function view(data, query) {
   const hasNoMatch = query.search && !data.total;
   return [
     header(title, filter("search", "Search tasks, needs and reasons")),
-    card(null, null, hasNoMatch ? empty("No match", "Try other words.") : waitingTable(data), pager(data)),
-    data.paused.length > 0 && card("Paused", null, h("ul.rows.body", data.paused.map((what) => paused(data.cluster, what)))),
+    card(
+      null,
+      null,
+      hasNoMatch ? empty("No match", "Try other words.") : waitingTable(data),
+      pager(data),
+    ),
+    data.paused.length > 0 &&
+      card(
+        "Paused",
+        null,
+        h(
+          "ul.rows.body",
+          data.paused.map((what) => paused(data.cluster, what)),
+        ),
+      ),
     data.rejected.length > 0 && rejected(data),
   ];
 }
@@ -28,14 +53,17 @@ export function view(data, query) {
 export function waitingTable(data, { isBrief = false } = {}) {
   const { cluster } = data;
   const notes = [
-    data.delayed > 0 && `${counted(data.delayed, "task")} delayed, the next due ${relative(data.next_due_at, cluster.now)}`,
+    data.delayed > 0 &&
+      `${counted(data.delayed, "task")} delayed, the next due ${relative(data.next_due_at, cluster.now)}`,
     data.blocked > 0 && `${counted(data.blocked, "task")} blocked until other tasks end`,
     data.queues_left_out > 0 && `${counted(data.queues_left_out, "more queue")} not counted here`,
   ].filter(Boolean);
   const foot = notes.length > 0 && h("footer", h("span.muted", notes.join(" · ")));
   if (!data.waiting.length) {
     const isUnread = cluster.tasks.waiting > data.delayed + data.blocked && !cluster.leader;
-    const hint = isUnread ? `${counted(cluster.tasks.waiting, "task")} will be once a scheduler leads.` : "Tasks that can't start at once appear here, with the reason.";
+    const hint = isUnread
+      ? `${counted(cluster.tasks.waiting, "task")} will be once a scheduler leads.`
+      : "Tasks that can't start at once appear here, with the reason.";
     return [empty("Nothing is queued", hint), foot];
   }
   const name = (row) => h("b", link("tasks", { state: "waiting", name: row.name }, row.name));
@@ -55,7 +83,8 @@ const reasonOf = (row) => row.reason ?? "it starts when its turn comes";
 // A worker that is only busy says more than those that never could.
 function gist(row) {
   const lines = reasonOf(row).split("\n");
-  const of = (outlook) => lines.map((line) => line.match(`^ +\\d+ ${outlook} +(.*)`)?.[1]).filter(Boolean);
+  const of = (outlook) =>
+    lines.map((line) => line.match(`^ +\\d+ ${outlook} +(.*)`)?.[1]).filter(Boolean);
   const causes = row.cause === "turn" ? [] : of(row.cause === "busy" ? "busy" : "never");
   return h("p.clip.muted", { title: reasonOf(row) }, causes.join("; ") || lines[0]);
 }
@@ -75,7 +104,11 @@ function pausing({ cluster, paused: all }, { name }) {
 
 function paused(cluster, what) {
   const [kind, name] = what.split(" ");
-  return h("li", h("span.clip", h("span.muted", kind), " ", name), resumeButton(cluster, kind, name));
+  return h(
+    "li",
+    h("span.clip", h("span.muted", kind), " ", name),
+    resumeButton(cluster, kind, name),
+  );
 }
 
 function rejected({ rejected: entries, cluster }) {

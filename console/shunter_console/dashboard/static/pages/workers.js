@@ -2,7 +2,19 @@ import { drainButton } from "../actions.js";
 import { drawing, legend, spanOf } from "../charts.js";
 import { h } from "../dom.js";
 import { amount, bytes, duration } from "../format.js";
-import { badge, card, chips, empty, filter, header, link, meter, pager, prose, table } from "../widgets.js";
+import {
+  badge,
+  card,
+  chips,
+  empty,
+  filter,
+  header,
+  link,
+  meter,
+  pager,
+  prose,
+  table,
+} from "../widgets.js";
 
 export const title = "Workers";
 
@@ -15,7 +27,12 @@ export function view(data, query) {
   const { cluster, workers } = data;
   const names = colourNames(data.timeline);
   const spanMs = spanOf(data.timeline, cluster.now, TIMELINE_MS);
-  const axis = h("div.axis", h("span", `${duration(spanMs)} ago`), h("span", "Share of the worker in use"), h("span", "now"));
+  const axis = h(
+    "div.axis",
+    h("span", `${duration(spanMs)} ago`),
+    h("span", "Share of the worker in use"),
+    h("span", "now"),
+  );
   const columns = [
     ["Worker", (worker) => identity(worker, cluster), "shape narrow"],
     ["Resources", meters, "resources"],
@@ -24,21 +41,44 @@ export function view(data, query) {
   ];
   const series = names.slice(0, COLOURS).map((name) => ({ label: name, colour: colourOf(name) }));
   if (names.length > COLOURS) series.push({ label: "others", colour: "muted" });
-  const hasReserves = workers.some((worker) => Object.values(worker.reserved ?? {}).some((n) => n > 0));
-  const key = h("div.legend", hasReserves && h("span", h("i.swatch.reserved"), "reserved for backups"));
-  const none = query.search ? empty("No match", "Try other words.") : empty("No workers", prose("Start one with `shunter worker APP`."));
+  const hasReserves = workers.some((worker) =>
+    Object.values(worker.reserved ?? {}).some((n) => n > 0),
+  );
+  const key = h(
+    "div.legend",
+    hasReserves && h("span", h("i.swatch.reserved"), "reserved for backups"),
+  );
+  const none = query.search
+    ? empty("No match", "Try other words.")
+    : empty("No workers", prose("Start one with `shunter worker APP`."));
   return [
     header(title, filter("search", "Search names and labels")),
-    card(null, null, workers.length ? [(hasReserves || names.length > 0) && h("header", key, legend(series)), table(columns, workers, (each) => each.name)] : none, pager(data)),
+    card(
+      null,
+      null,
+      workers.length
+        ? [
+            (hasReserves || names.length > 0) && h("header", key, legend(series)),
+            table(columns, workers, (each) => each.name),
+          ]
+        : none,
+      pager(data),
+    ),
   ];
 }
 
 function identity({ name, state, seen_at, labels, dedicated }, { now }) {
   const isSilent = now - seen_at > SILENT_MS;
   const own = Object.entries(labels).filter(([label]) => label !== "worker");
-  const marked = own.map(([label, value]) => [Object.hasOwn(dedicated, label) ? `only ${label}` : label, value]);
+  const marked = own.map(([label, value]) => [
+    Object.hasOwn(dedicated, label) ? `only ${label}` : label,
+    value,
+  ]);
   const status = isSilent ? badge("silent", `silent for ${duration(now - seen_at)}`) : badge(state);
-  return [h("div.titled", h("b", link("tasks", { worker: name }, name)), status), chips(Object.fromEntries(marked))];
+  return [
+    h("div.titled", h("b", link("tasks", { worker: name }, name)), status),
+    chips(Object.fromEntries(marked)),
+  ];
 }
 
 function meters({ capacity, used, reserved = {}, cards }) {
@@ -46,7 +86,8 @@ function meters({ capacity, used, reserved = {}, cards }) {
     meter(`GPU ${index}`, each.used, 1, amount, each.reserved),
     each.memory_used > 0 && meter(`GPU ${index} memory`, each.memory_used, each.memory, bytes),
   ];
-  const named = ([name, whole]) => meter(name, used.resources[name], whole, amount, reserved.resources?.[name]);
+  const named = ([name, whole]) =>
+    meter(name, used.resources[name], whole, amount, reserved.resources?.[name]);
   return h(
     "div.meters",
     meter("CPU", used.cpu, capacity.cpu, amount, reserved.cpu),
@@ -57,7 +98,8 @@ function meters({ capacity, used, reserved = {}, cards }) {
 }
 
 function running({ name: worker, running: slots }) {
-  const item = ([name, n]) => h("span", link("tasks", { state: "running", worker, name }, `${n} × ${name}`));
+  const item = ([name, n]) =>
+    h("span", link("tasks", { state: "running", worker, name }, `${n} × ${name}`));
   const items = Object.entries(slots).map(item);
   return h("div.legend", items.length ? items : "idle");
 }
@@ -66,13 +108,17 @@ function running({ name: worker, running: slots }) {
 function colourNames(samples) {
   const totals = new Map();
   for (const shares of samples.flatMap((sample) => Object.values(sample.workers))) {
-    for (const [name, share] of Object.entries(shares)) totals.set(name, (totals.get(name) ?? 0) + share);
+    for (const [name, share] of Object.entries(shares))
+      totals.set(name, (totals.get(name) ?? 0) + share);
   }
   const names = [...totals.keys()].sort((a, b) => totals.get(b) - totals.get(a));
   const top = names.slice(0, COLOURS);
   for (const name of colours.keys()) if (!top.includes(name)) colours.delete(name);
   for (const name of top.filter((each) => !colours.has(each))) {
-    colours.set(name, [...Array(COLOURS).keys()].find((n) => ![...colours.values()].includes(n)));
+    colours.set(
+      name,
+      [...Array(COLOURS).keys()].find((n) => ![...colours.values()].includes(n)),
+    );
   }
   return [...top.sort(), ...names.slice(COLOURS)];
 }
@@ -85,7 +131,10 @@ function timeline(worker, { timeline: samples, cluster }, names, spanMs) {
   for (const { at, span_ms, workers } of samples) {
     const shares = Object.hasOwn(workers, worker) ? Object.entries(workers[worker]).sort() : [];
     // Each share is of the resource that the task takes most of, so together they can pass 1.
-    const whole = Math.max(1, shares.reduce((total, [, share]) => total + share, 0));
+    const whole = Math.max(
+      1,
+      shares.reduce((total, [, share]) => total + share, 0),
+    );
     let y = 100;
     for (const [name, share] of shares) {
       const top = y - (100 * share) / whole;
