@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import sys
+import time
 
-from shunter import App
+from shunter import App, context
 
 app = App()
 log = logging.getLogger("shop")
@@ -25,6 +26,13 @@ async def interleave(word: str) -> None:
     print(word, end=" ")
     await _both.wait()
     print(word)
+
+
+@app.service(backup=True)
+def listen() -> None:
+    print("listening")
+    while not context().stopping:
+        time.sleep(0.02)
 
 
 _both = asyncio.Barrier(2)

@@ -1,10 +1,11 @@
+import re
 import signal
 
 import pytest
 
 from shunter import TaskFailed
 from shunter._local.server import Server
-from tests.apps import everyday, generating
+from tests.apps import everyday, generating, noisy
 from tests.operations.scraping import HTTP, Endpoint
 from tests.support.everyday import WAIT, gate
 from tests.support.live import Live
@@ -65,6 +66,20 @@ def test_the_leader_and_a_worker_count_what_ran_and_say_what_waits(live, gate):
     assert worker.get("/healthz") == (200, "ok\n")
     worker.process.kill()
     leader.reaches(1, "attempts_total", task="hold", ending="lost")
+
+
+def test_a_service_is_unprotected_until_a_second_worker_reserves_room_for_it(live):
+    live.use(noisy.app)
+    leader = Endpoint(live.scheduler(*HTTP, wait=False))
+    host = live.worker(noisy, "host", wait=False)
+    noisy.listen.options(id="ear").start()
+    leader.reaches(1, "services", state="running")
+    assert leader.value("unprotected_services") == 1
+    until(lambda: re.search(r"\[ear\S*\] listening", host.log_text()))
+    live.worker(noisy, "backup", wait=False)
+    leader.reaches(0, "unprotected_services")
+    cpus = [leader.value("capacity_cpus", state=each) for each in ("used", "reserved", "free")]
+    assert cpus == [1, 1, 2]
 
 
 def test_only_the_leader_describes_the_cluster_and_nobody_is_ready_without_redis(tmp_path):

@@ -6,7 +6,7 @@ from itertools import product
 
 from prometheus_client.core import Metric
 
-from shunter._inspect import generators
+from shunter._inspect import generators, services
 from shunter_protocol.messages import FINISHED_STATES, STATES
 from shunter_protocol.metrics import counter, gauge
 from shunter_protocol.redis.health import server_info
@@ -14,6 +14,7 @@ from shunter_protocol.redis.link import Link, pairs
 from shunter_scheduler.core.queueing.order import WEIGHTS
 
 GENERATOR_STATES = ("ready", "waiting", "paused", "done")
+SERVICE_STATES = ("running", "starting", "waiting")
 
 
 def describe(link: Link) -> Iterator[Metric]:
@@ -30,6 +31,11 @@ def describe(link: Link) -> Iterator[Metric]:
     states = Counter(dict.fromkeys(product(WEIGHTS, GENERATOR_STATES), 0))
     states.update((row["priority"], row["state"]) for row in generators.listing(link))
     yield gauge("generators", "Generators and schedules.", states, "priority", "state")
+    rows = services.listing(link)
+    by_state = Counter(row["state"] for row in rows)
+    yield gauge("services", "Services.", {each: by_state[each] for each in SERVICE_STATES}, "state")
+    unprotected = sum(row["protected"] is False for row in rows)
+    yield gauge("unprotected_services", "Services that lack the backup they ask for.", unprotected)
     if info := server_info(link):
         yield gauge("redis_used_bytes", "Redis's used_memory.", int(info.get("used_memory", 0)))
         yield gauge("redis_limit_bytes", "Its maxmemory, or 0.", int(info.get("maxmemory", 0)))
