@@ -31,7 +31,7 @@ def ticking(schedule):
 # By id: what runs, its period in ms, and its options.
 SCHEDULES = {
     "overlapping": (ticked, 500, {"every": "500ms", "catch_up": "all", "overlap": True}),
-    "cron": (ticked, 1000, {"cron": "* * * * * *", "catch_up": "all"}),
+    "cron": (ticked, 2000, {"cron": "*/2 * * * * *", "catch_up": "all"}),
     "generating": (ticking, 1000, {"every": "1s", "catch_up": "all", "overlap": True}),
     "hasty": (ticked, 200, {"every": "200ms", "catch_up": "once"}),
 }
