@@ -6,6 +6,7 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
 
 import redis
@@ -20,6 +21,7 @@ app = App()
 TASKS_BY_PAYLOAD_BYTES = {16: 10_000, 1000: 10_000, 100_000: 300}
 QUEUES, TASKS_PER_QUEUE, SCRAPES = 1000, 100, 9
 SETTLE_S = 1
+MAPPED_TASKS, ROUNDS = 60_000, 5
 
 
 @app.task
@@ -61,6 +63,28 @@ def bytes_per_task(payload_bytes: int, tasks: int) -> tuple[float, float]:
         return waiting / tasks, used_bytes(client) / tasks
 
 
+def scrape(url: str) -> None:
+    with urllib.request.urlopen(url) as response:
+        response.read()
+
+
+def rates() -> dict[bool, list[float]]:
+    """Tasks a second, by whether the scheduler is scraped once a second meanwhile."""
+    found: dict[bool, list[float]] = {False: [], True: []}
+    with cluster() as (local, _, url), ThreadPoolExecutor(1) as producer:
+        local.start_worker(__spec__.name, "--cpu", "2")
+        echo.map([b""] * 1000).results(timeout=120)
+        for turn in range(2 * ROUNDS):
+            is_scraped, began = turn % 4 in (1, 2), time.perf_counter()
+            done = producer.submit(lambda: echo.map([b""] * MAPPED_TASKS).results(timeout=120))
+            while not done.done():
+                if is_scraped:
+                    scrape(url)
+                wait([done], timeout=1)
+            found[is_scraped].append(len(done.result()) / (time.perf_counter() - began))
+    return found
+
+
 def scrape_ms() -> float:
     with cluster() as (_, client, url):
         for number in range(QUEUES):
@@ -69,13 +93,15 @@ def scrape_ms() -> float:
         seconds = []
         for _ in range(SCRAPES):
             began = time.perf_counter()
-            with urllib.request.urlopen(url) as response:
-                response.read()
+            scrape(url)
             seconds.append(time.perf_counter() - began)
         return statistics.median(seconds) * 1000
 
 
 if __name__ == "__main__":
+    for is_scraped, each in rates().items():
+        spread = f"{statistics.median(each):,.0f} tasks/s ({min(each):,.0f} to {max(each):,.0f})"
+        print(f"{'scraped every second' if is_scraped else 'never scraped'}: {spread}", flush=True)
     for payload_bytes, tasks in TASKS_BY_PAYLOAD_BYTES.items():
         waiting, succeeded = bytes_per_task(payload_bytes, tasks)
         print(f"{payload_bytes:,} B: {waiting:,.0f} B waiting, {succeeded:,.0f} B succeeded")
