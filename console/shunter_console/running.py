@@ -127,6 +127,8 @@ def dev(
             metavar="HOST:PORT", help="The dashboard. [default: 127.0.0.1:8470, or a free port]"
         ),
     ] = None,
+    log_format: LogFormat = None,
+    log_level: LogLevel = None,
     url: Url = None,
     namespace: Namespace = None,
 ) -> None:
@@ -134,6 +136,7 @@ def dev(
     from shunter_console.dev import run_dev
     from shunter_protocol.redis.address import Address
 
+    start_logging(log_format, log_level)
     run_dev(app, Address(url, namespace), http)
 
 
