@@ -23,6 +23,7 @@ from tests.support.waiting import until
 SECRETS = {"REDIS_PASSWORD": "own-password", "SHUNTER_TOKEN": "own-token"}
 
 
+@pytest.mark.slow
 def test_the_compose_files_commands_and_environment_make_a_working_cluster(tmp_path):
     wanted = {name: each for name, each in services(SECRETS).items() if "profiles" not in each}
     order = TopologicalSorter({name: each.get("depends_on", ()) for name, each in wanted.items()})

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.apps import noisy
 from tests.support.everyday import WAIT
 from tests.support.waiting import until
@@ -27,7 +29,7 @@ def test_every_line_from_a_task_has_its_id_and_stays_text(live):
 
 def test_json_logs_are_one_object_a_line_and_tasks_that_share_a_slot_do_not_mix(live):
     live.use(noisy.app)
-    scheduler = live.scheduler(env={"SHUNTER_LOG_FORMAT": "json"})
+    scheduler = live.scheduler(wait=False, env={"SHUNTER_LOG_FORMAT": "json"})
     worker = live.worker(noisy, "w", "--log-format", "json", "--log-level", "debug")
     noisy.interleave.options(id="both").map(["a", "b"]).results(WAIT)
     records = list(map(json.loads, log_of_talk(live, worker, "two\nlines")))
@@ -45,6 +47,7 @@ def test_json_logs_are_one_object_a_line_and_tasks_that_share_a_slot_do_not_mix(
     assert "leads" in json.loads(scheduler.log_text().splitlines()[0])["message"]
 
 
+@pytest.mark.slow
 def test_an_apps_own_logging_is_kept_and_its_lines_get_the_id(live):
     app = live.folder / "own.py"
     app.write_text(

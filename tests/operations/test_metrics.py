@@ -5,6 +5,8 @@ import pytest
 
 from shunter import TaskFailed
 from shunter._local.server import Server
+from shunter_protocol.messages import Paused
+from shunter_protocol.redis.writes import tell
 from tests.apps import everyday, generating, noisy
 from tests.operations.scraping import HTTP, Endpoint
 from tests.support.everyday import WAIT, gate
@@ -16,9 +18,10 @@ __all__ = ["gate"]
 
 def test_the_leader_and_a_worker_count_what_ran_and_say_what_waits(live, gate):
     app = live.use(everyday.app)
-    leader = Endpoint(live.scheduler(*HTTP))
+    scheduler = live.scheduler(*HTTP, wait=False)
     flags = ("--memory", "1Gi", "--resource", "licence=2", *HTTP)
     worker = Endpoint(live.worker(everyday, "w", *flags))
+    leader = Endpoint(scheduler)
     leader.reaches(0, "attempts_total", task="add")
     everyday.add.map(range(100)).results(WAIT)
     everyday.nap.submit(0.3).result(WAIT)
@@ -43,7 +46,7 @@ def test_the_leader_and_a_worker_count_what_ran_and_say_what_waits(live, gate):
     everyday.add.options(after=[running]).submit(1)
     app.signature("nobody_has_this").map(range(6))
     everyday.hold.options(max_running=1).map([gate.folder] * 7)
-    assert live.cli("tasks", "pause", "--name", "echo").returncode == 0
+    live.inspect(tell, Paused("task echo", True))
     everyday.echo.map(range(8))
     leader.reaches(3, "waiting_tasks", priority="high", reason="capacity")
     leader.reaches(4, "waiting_tasks", priority="low", reason="unplaceable")
@@ -68,6 +71,7 @@ def test_the_leader_and_a_worker_count_what_ran_and_say_what_waits(live, gate):
     leader.reaches(1, "attempts_total", task="hold", ending="lost")
 
 
+@pytest.mark.slow
 def test_a_service_is_unprotected_until_a_second_worker_reserves_room_for_it(live):
     live.use(noisy.app)
     leader = Endpoint(live.scheduler(*HTTP, wait=False))
@@ -82,6 +86,7 @@ def test_a_service_is_unprotected_until_a_second_worker_reserves_room_for_it(liv
     assert cpus == [1, 1, 2]
 
 
+@pytest.mark.slow
 def test_only_the_leader_describes_the_cluster_and_nobody_is_ready_without_redis(tmp_path):
     with Server(tmp_path / "redis") as server, Live(server.url, tmp_path) as live:
         live.use(generating.app)

@@ -10,6 +10,7 @@ from tests.apps import everyday
 from tests.support.live import ROOT, Live
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("node"), reason="node is not on PATH")
 def test_the_node_example_gets_results_failures_and_rejections(tmp_path):
     with (

@@ -22,8 +22,9 @@ needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promto
 def endpoints(server, tmp_path_factory):
     with Live(server.url, tmp_path_factory.mktemp("cluster")) as live:
         live.use(everyday.app)
-        leader = Endpoint(live.scheduler(*HTTP, wait=False))
+        scheduler = live.scheduler(*HTTP, wait=False)
         worker = Endpoint(live.worker(everyday, "w", "--resource", "licence=1", *HTTP))
+        leader = Endpoint(scheduler)
         everyday.add.options(gpu=1).submit(1)
         leader.reaches(1, "demand_slots")
         leader.reaches(1, "workers")
