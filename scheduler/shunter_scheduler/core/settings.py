@@ -1,4 +1,4 @@
-"""What an operator can set. docs/architecture.md says what each means."""
+"""What an operator can set. docs/cli.md says what each means."""
 
 from dataclasses import dataclass
 from typing import Literal
