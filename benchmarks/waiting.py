@@ -5,7 +5,7 @@ from collections.abc import Callable
 import tenacity
 
 TIMEOUT_S = 45
-POLL_S = 0.02
+POLL_S = 0.1
 
 
 def until(

@@ -24,6 +24,7 @@ from shunter_protocol.shape import MILLI_PER_CARD, LabelChoices, Shape, Size
 Fields = dict[str, str]
 Priority = Literal["high", "medium", "low"]
 MOST_CONCURRENCY = 10_000
+REMEMBERED_OPTIONS = 16_384  # each group has its own, and busy groups take turns
 MOST_MAP_ITEMS = 256
 LONGEST_KEY = 1000
 _US_PER = {"us": 1, "ms": 1000, "s": 1_000_000}
@@ -336,10 +337,10 @@ def options_of(fields: Mapping[str, str]) -> Options:
     return options_from_text(_json(fields))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=REMEMBERED_OPTIONS)
 def options_from_text(text: str) -> Options:
     fields: Fields = json.loads(text)
-    values = {STORED[n].attribute: STORED[n].parse(n, v) for n, v in fields.items() if v != UNSET}
+    values = {STORED[n].attribute: _parse_stored(n, v) for n, v in fields.items() if v != UNSET}
     return Options(text=text, fields=fields, **values)
 
 
@@ -347,6 +348,12 @@ def check_origin(task: str, options: Options) -> None:
     """A declaration may give `within`, and leave `near` to each call."""
     if options.within_us and not options.near:
         raise InvalidInput(f"{task} has within but no origin: add near=, a worker, site or service")
+
+
+@lru_cache(maxsize=1024)
+def _parse_stored(name: str, text: str) -> Any:
+    """Options mostly differ in one field, such as the group."""
+    return STORED[name].parse(name, text)
 
 
 def check_combination(task: str, options: Options, is_async: bool) -> None:
@@ -369,7 +376,7 @@ def check_combination(task: str, options: Options, is_async: bool) -> None:
         )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=REMEMBERED_OPTIONS)
 def queue_id(task: str, options: Options) -> str:
     return _digest(
         [
@@ -385,7 +392,7 @@ def limit_id(task: str, group: str | None = None) -> str:
     return f"limit {task}" if group is None else f"limit {task} {group}"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=REMEMBERED_OPTIONS)
 def shape_id(shape: Shape) -> str:
     return _digest(shape)
 

@@ -28,6 +28,7 @@ class History:
         self._submitted = self._succeeded = self._failed = 0
         self._waits: Counter[int] = Counter()  # tasks, by how many ms they waited
         self._held_ms: dict[tuple[str, str, Size], float] = {}
+        self._counted_to: dict[str, int] = {}  # by slot, whose stages may run in turn
 
     def record(self, events: Iterable[object], writes: Iterable[Write], now: int) -> None:
         """Call it after each cycle's commit."""
@@ -54,7 +55,9 @@ class History:
         options = stage.bundle.options
         part_of_slot = min(1, len(stage.bundle.ids) / options.concurrency)
         key = (stage.worker, stage.task, options.size)
-        held_ms = (now - max(stage.assumed_at, self._since)) * part_of_slot
+        since = self._counted_to.get(stage.slot, self._since) if stage.follows else self._since
+        self._counted_to[stage.slot] = now
+        held_ms = (now - max(stage.assumed_at, since)) * part_of_slot
         self._held_ms[key] = self._held_ms.get(key, 0) + held_ms
 
     def _write(self, now: int) -> None:

@@ -25,9 +25,9 @@ def warm_worker(cluster, name="a", **capacity):
 
 
 @pytest.mark.parametrize(
-    ("count", "duration", "largest"), [(100, "1ms", 14), (10, "30ms", 1), (2000, "1ms", 99)]
+    ("count", "duration", "largest"), [(40, "1ms", 14), (5, "30ms", 1), (2000, "1ms", 198)]
 )
-def test_a_stage_is_15_ms_of_work_or_up_to_100_ms_of_a_deep_backlog(
+def test_a_stage_is_15_ms_of_work_or_up_to_200_ms_of_a_deep_backlog(
     cluster, count, duration, largest
 ):
     stages = stages_sent_to(cluster.add_worker("a"))

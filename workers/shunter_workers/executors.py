@@ -20,8 +20,10 @@ from shunter_workers.process import ExecutorProcess
 from shunter_workers.supervisor import events
 from shunter_workers.supervisor import instructions as do
 from shunter_workers.supervisor.pool import Pool
+from shunter_workers.supervisor.state import Executor
 
-BATCH_LOOK_MS = 20
+SHARED_LOOK_MS = 20  # while several calls run at once
+BATCH_LOOK_MS = 40
 LOOK_MS = 50
 MEASURE_MS = 100
 DYING_LOOK_MS = 5
@@ -72,7 +74,8 @@ class Executors:
             case do.Run():
                 process.run(instruction)
                 self._watch_writes(process)
-                self._look_at = min(self._look_at, now + BATCH_LOOK_MS)
+                wait_ms = SHARED_LOOK_MS if instruction.at_once else BATCH_LOOK_MS
+                self._look_at = min(self._look_at, now + wait_ms)
                 self._measure_at = min(self._measure_at, now + LOOK_MS)
             case do.Recall():
                 self._look(process, recall=True)
@@ -103,9 +106,7 @@ class Executors:
         for executor in [each for each in self._pool.executors.values() if each.calls]:
             self._look(self._processes[executor.id])
             if executor.calls:
-                is_busy = len(executor.calls) > 1
-                wait_ms = BATCH_LOOK_MS if is_busy else LOOK_MS
-                self._look_at = min(self._look_at, now + wait_ms)
+                self._look_at = min(self._look_at, now + _look_ms(executor))
         if self._measure_at <= now:
             self._measure_at = now + MEASURE_MS
             self._measure()
@@ -219,3 +220,9 @@ class Executors:
         for process, limit in limits.items():
             used_bytes = process.used_bytes(reaping.descendants([process.pid], children), limit)
             self._tell(events.Measured(process.number, used_bytes))
+
+
+def _look_ms(executor: Executor) -> int:
+    if executor.started_to < executor.next_call:
+        return BATCH_LOOK_MS
+    return SHARED_LOOK_MS if len(executor.calls) > 1 else LOOK_MS

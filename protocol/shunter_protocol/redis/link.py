@@ -1,8 +1,9 @@
 """One connection to the primary, with raw replies and no hidden retries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+import hiredis
 import msgpack
 import redis
 from redis import exceptions
@@ -16,6 +17,7 @@ from shunter_protocol.redis.scripts import script
 Command = Sequence[str | bytes | int]
 INLINE_BYTES = 16 * 1024  # larger payloads go around Lua, which would block Redis to copy them
 UPLOAD_TTL_MS = 600_000
+_pack_command: Callable[..., bytes] = hiredis.pack_command
 _TRANSIENT = (
     redis.ConnectionError,
     redis.TimeoutError,
@@ -122,8 +124,10 @@ class Link:
 
     def send(self, *commands: Command) -> None:
         connection = self._open()
+        # redis-py's own packing takes ten times as long, on every hop of a task's way.
+        packed = b"".join([_pack_command(tuple(command)) for command in commands])
         try:
-            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+            connection.send_packed_command([packed], check_health=False)
         except redis.RedisError as error:
             raise self._translated(error) from None
 

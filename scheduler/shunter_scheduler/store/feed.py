@@ -5,6 +5,7 @@ what its cycle consumed, so a new leader reads from the start.
 """
 
 import logging
+import selectors
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -39,6 +40,8 @@ class Feed:
             stream: deque() for stream in self._read_to
         }
         self._blocked_at: float | None = None
+        self._arrival = selectors.PollSelector()
+        self._arrival.register(link.fileno(), selectors.EVENT_READ)
 
     def take(self, wait_s: float) -> Arrivals:
         # Redis rounds BLOCK up to its 100 ms tick, so the read stays open and the wait is ours.
@@ -54,25 +57,37 @@ class Feed:
         return arrivals
 
     def _wait(self, wait_s: float) -> None:
+        """Confirmations change no decision, so they wait for the next cycle and start none."""
+        deadline = time.monotonic() + wait_s
+        while not self._receive_within(max(0, deadline - time.monotonic())):
+            if time.monotonic() >= deadline:
+                return
+
+    def _receive_within(self, wait_s: float) -> bool:
         if self._blocked_at is None:
             self._ask(list(self._unread), "BLOCK", BLOCK_MS)
             self._blocked_at = time.monotonic()
-        if self._link.has_reply(wait_s):
+        if self._arrival.select(wait_s):
             self._blocked_at = None
-            self._receive()
-        elif time.monotonic() - self._blocked_at > BLOCK_MS / 1000 + TIMEOUT_S:
+            return self._receive()
+        if time.monotonic() - self._blocked_at > BLOCK_MS / 1000 + TIMEOUT_S:
             raise Unavailable(f"can't reach Redis at {self._link.address}: a read got no answer")
+        return False
 
     def _ask(self, streams: list[str], *block: str | int) -> None:
         keys = [self._link.keys.prefix + stream for stream in streams]
         cursors = [self._read_to[stream] for stream in streams]
         self._link.send(("XREAD", "COUNT", ENTRIES_PER_READ, *block, "STREAMS", *keys, *cursors))
 
-    def _receive(self) -> None:
+    def _receive(self) -> bool:
+        """True if anything but confirmations came."""
+        has_news = False
         for key, entries in self._link.read() or ():
             stream = key.rpartition(b":")[2].decode()
             self._unread[stream].extend(entries)
             self._read_to[stream] = entries[-1][0]
+            has_news |= stream == "submit" or any(e[1][1] != b"confirmed" for e in entries)
+        return has_news
 
     def _consume(self, stream: str, arrivals: Arrivals) -> None:
         unread, tasks, size = self._unread[stream], 0, 0

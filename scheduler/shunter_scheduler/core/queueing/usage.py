@@ -9,8 +9,8 @@ from shunter_scheduler.core.cluster.workers import Cluster
 
 STAGE_WORK_US = 15_000
 # Each stage leaves its slot idle for a round trip. Where no slot will lack work, stages grow.
-DEEP_STAGE_WORK_US = 100_000
-STAGES_LEFT_PER_SLOT = 8
+DEEP_STAGE_WORK_US = 200_000
+STAGES_LEFT_PER_SLOT = 3
 MOST_STAGE_TASKS = 1024
 OVERHEAD_US = 10  # of a task that does nothing; no task is free
 UNMEASURED_US = 100_000
