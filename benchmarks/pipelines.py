@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import psutil
 
 from benchmarks.private_cluster import PrivateCluster, app, private_cluster
-from benchmarks.trials import IDLE_GAP_S, LATENCY_SAMPLES
 from shunter import Handle
 from shunter._local.server import find_server
 
@@ -22,6 +21,7 @@ MODULE = "benchmarks.pipelines"
 WORKERS, CPUS = 2, 4
 TIME_SCALE = 0.1
 FAN_IN, CHAIN = 50_000, 10_000
+IDLE_GAP_S, LATENCY_SAMPLES = (0.01, 0.02), 200
 PATIENCE_S = 300
 
 
