@@ -31,3 +31,9 @@ def nap(seconds: float) -> None:
 def cards(gate: str) -> str:
     small(gate)
     return os.environ["CUDA_VISIBLE_DEVICES"]
+
+
+@app.service
+def watch() -> None:
+    while not context().stopping:
+        time.sleep(0.05)

@@ -5,9 +5,11 @@ import time
 import pytest
 
 from shunter import TaskFailed
+from shunter._local.server import Server
 from tests.apps import elastic, warm
-from tests.scaling.scene import SHUNTER, TWO_POOLS, WAIT
+from tests.scaling.scene import SHUNTER, TWO_POOLS, WAIT, Scene
 from tests.support.everyday import explained
+from tests.support.live import Live
 from tests.support.signals import frozen
 from tests.support.waiting import until
 
@@ -109,6 +111,7 @@ def test_a_start_that_cant_run_or_hangs_is_given_up(scene, start, cause):
     scene.until_no_worker()
 
 
+@slow
 def test_a_pools_own_commands_start_and_stop_a_worker_for_a_plain_producer(scene):
     stopped = scene.live.folder / "stopped"
     start = ["sh", "-c", '"$@" &', "sh", *SHUNTER, "worker", "{app}", "{flags}"]
@@ -185,3 +188,25 @@ def test_a_stop_command_that_keeps_failing_is_reported(scene):
     scene.autoscaler(ONE_POOL + commands)
     elastic.small.submit()
     scene.said("is gone, since its stop command exited with 1, saying: no such host")
+
+
+@slow
+def test_it_keeps_its_workers_when_redis_loses_its_data(scene):
+    scene.autoscaler(f"{ONE_POOL}min = 1")
+    worker = elastic.small.submit().result(WAIT)
+    redis = scene.live.redis()
+    redis.delete(*redis.keys(f"{scene.live.keys.prefix}*"))
+    scene.said("workers on record: 1")
+    assert elastic.small.submit().result(WAIT) == worker
+    assert scene.started() == ["small"]
+
+
+@slow
+def test_it_starts_workers_when_redis_is_full(tmp_path):
+    with Server(tmp_path / "redis") as own, Live(own.url, tmp_path) as live, Scene(live) as scene:
+        live.use(elastic.app)
+        live.scheduler()
+        handle = elastic.small.submit()
+        live.redis().config_set("maxmemory", 1)
+        scene.autoscaler(ONE_POOL)
+        assert handle.result(WAIT).startswith("small-auto-")

@@ -139,6 +139,14 @@ def test_a_task_that_only_a_busy_worker_outside_the_pools_could_hold_does_not_fa
     cluster.run_until(have_succeeded(cluster.submit_many(2, gpu=1, duration=5, queue_timeout=60)))
 
 
+def test_no_worker_is_started_for_a_task_that_requires_a_busy_one_by_name():
+    cluster = ElasticWorld(SHARED + SMALL)
+    first = cluster.submit(cpu=4, duration="1m")
+    cluster.run_until(lambda: first.runs)
+    cluster.run_until(have_succeeded([cluster.submit(require={"worker": first.started_on})]))
+    assert cluster.started == ["small"]
+
+
 def test_the_workers_of_a_pool_that_has_left_the_file_finish_and_go():
     cluster = ElasticWorld(SHARED + SMALL)
     task = cluster.submit(duration="20s")

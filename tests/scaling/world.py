@@ -3,8 +3,9 @@
 import itertools
 import tomllib
 from copy import deepcopy
+from dataclasses import replace
 
-from shunter_console.autoscaler.looking import busy_slots
+from shunter_console.autoscaler.looking import busy_slots, promised_workers
 from shunter_console.autoscaler.planner import Planner
 from shunter_console.autoscaler.pool_file import pools_of
 from shunter_console.autoscaler.pools import pool_of
@@ -12,12 +13,13 @@ from shunter_console.autoscaler.records import Sighting, View
 from shunter_console.autoscaler.roster import Roster
 from shunter_protocol.messages import DrainIfIdle, Unholdable
 from tests.core.sim_worker import SimWorker
-from tests.core.world import TASK_NAMES, World, ms
+from tests.core.world import TASK_NAMES, ms
+from tests.services.world import ServiceWorld
 
 LOOK_MS = 500
 
 
-class ElasticWorld(World):
+class ElasticWorld(ServiceWorld):
     def __init__(self, pools, start_time="10s", **settings):
         super().__init__(**settings)
         self.start_ms = ms(start_time)
@@ -65,13 +67,18 @@ class ElasticWorld(World):
 
     def _join(self, pool, name):
         code = frozenset(["other"] if pool.name in self.lacking_code else pool.tasks or TASK_NAMES)
-        self.workers[name] = SimWorker(self, pool.offer(code, name))
+        info = pool.offer(code, name)
+        self.workers[name] = SimWorker(self, replace(info, labels=info.labels | {"worker": name}))
 
     def _view(self):
         data, slots = self.data, busy_slots(self.data.stages.values())
-        workers = {
-            record.info.name: Sighting(record.info, slots.get(worker, []), record.draining)
-            for worker, record in data.workers.items()
+        view = View(data.now, self._since, dict(data.demand), ended=self._ended)
+        view.code = {
+            name: frozenset(p.tasks or TASK_NAMES) for name, p in self.roster.pools.items()
         }
-        code = {name: frozenset(p.tasks or TASK_NAMES) for name, p in self.roster.pools.items()}
-        return View(data.now, self._since, dict(data.demand), workers, code, self._ended)
+        view.services, view.delays = list(data.services.values()), list(data.delays.values())
+        promised = promised_workers(view.services)
+        for worker, record in data.workers.items():
+            facts = slots.get(worker, []), record.draining, 0, worker in promised
+            view.workers[record.info.name] = Sighting(record.info, *facts)
+        return view

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from shunter_protocol.names import COMMAND_TASK
 
 log = logging.getLogger(__name__)
 IMPORT_TIMEOUT_S = 300
+READ_AGAIN_S = 60
 Catalogs = dict[str, Registered]  # by app
 
 
@@ -26,6 +28,7 @@ class Apps:
         self.catalogs = _read_all(pools)
         self._reading: Future[Catalogs] | None = None
         self._looked_for: set[str] = set()
+        self._read_at = time.monotonic()
 
     @property
     def is_reading(self) -> bool:
@@ -45,11 +48,12 @@ class Apps:
         }
 
     def look_for(self, waiting: set[str]) -> bool:
-        """Reads the apps again when a name waits that they lacked. True if they have changed."""
+        """Reads the apps again while a name waits that they lack. True if they have changed."""
         if self._reading is None:
             earlier, self._looked_for = self._looked_for, waiting - self.names - {COMMAND_TASK}
-            if self.catalogs and self._looked_for - earlier:
-                self._reading = Future()
+            is_due = self._looked_for and time.monotonic() > self._read_at + READ_AGAIN_S
+            if self.catalogs and (is_due or self._looked_for - earlier):
+                self._reading, self._read_at = Future(), time.monotonic()
                 threading.Thread(target=self._read, args=[self._reading], daemon=True).start()
         elif self._reading.done():
             earlier_catalogs = self.catalogs

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from shunter._inspect import cluster
 from shunter_console.autoscaler.records import BusySlot, Sighting, View
-from shunter_protocol.messages import Stage
+from shunter_protocol.messages import ServiceRecord, Stage
 from shunter_protocol.redis import reads
+from shunter_protocol.redis.delays import read_delays
 from shunter_protocol.redis.link import Link
 
 
@@ -15,13 +16,22 @@ def look(link: Link) -> View:
     records = reads.workers(link)
     claims = link.pipeline([("HGET", link.keys.worker(w.info.id), "claimed_at") for w in records])
     slots = busy_slots(reads.records(link, link.keys.stages, Stage))
-    workers = {
-        record.info.name: Sighting(
-            record.info, slots.get(record.info.id, []), record.draining, int(claimed_at or 0)
+    services = reads.records(link, link.keys.services, ServiceRecord)
+    promised = promised_workers(services)
+    view = View(reads.now_ms(link), demand=demand, services=services)
+    for record, claimed_at in zip(records, claims, strict=True):
+        info, since = record.info, int(claimed_at or 0)
+        sighting = Sighting(
+            info, slots.get(info.id, []), record.draining, since, info.id in promised
         )
-        for record, claimed_at in zip(records, claims, strict=True)
-    }
-    return View(reads.now_ms(link), demand=demand, workers=workers)
+        view.workers[info.name] = sighting
+    if any(each.options.near for each in demand.values()):
+        view.delays = read_delays(link)
+    return view
+
+
+def promised_workers(services: Iterable[ServiceRecord]) -> set[str]:
+    return {worker for service in services for worker in (service.host, service.backup)}
 
 
 def busy_slots(stages: Iterable[Stage]) -> dict[str, list[BusySlot]]:

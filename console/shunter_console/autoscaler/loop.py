@@ -11,7 +11,7 @@ from shunter_console.autoscaler.launcher import Launcher
 from shunter_console.autoscaler.looking import look
 from shunter_console.autoscaler.planner import Planner
 from shunter_console.autoscaler.pools import Pool
-from shunter_console.autoscaler.records import View
+from shunter_console.autoscaler.records import Member, Plan, View
 from shunter_console.autoscaler.roster import Roster
 from shunter_console.autoscaler.store import Deposed, Store
 from shunter_protocol.errors import Unavailable
@@ -23,6 +23,8 @@ from shunter_protocol.redis.link import Link
 
 log = logging.getLogger(__name__)
 SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 0.1, 1.0
+SHORTEST_LEASE_MS, LONGEST_LEASE_MS = 3000, 30_000
+LEASE_PER_ROUND = 3  # or a plan that outlasts the lease would be thrown away each time
 PAUSE_PER_ROUND = 4  # so that reading a large cluster takes a fifth of the time at most
 
 
@@ -36,6 +38,9 @@ class Autoscaler:
         self._launcher = Launcher(pools, address, logs)
         self._watch = Watch(log)
         self._token = ""
+        self._lease_ms = SHORTEST_LEASE_MS
+        self._epoch = b""
+        self._members: dict[str, Member] = {}
         self._strangers: set[str] = set()
 
     def stop(self) -> None:
@@ -59,15 +64,18 @@ class Autoscaler:
                 log.warning("no longer acting: the lease ran out")
 
     def _stand_by(self, store: Store) -> int | None:
-        if not (at := store.take_lead(self._name)):
+        if not (at := store.take_lead(self._name, self._lease_ms)):
             log.info("%s stands by: another autoscaler acts", self._name)
         while not (at or self._is_stopping):
             time.sleep(SHORTEST_PAUSE_S)
-            at = store.take_lead(self._name)
+            at = store.take_lead(self._name, self._lease_ms)
         return at
 
     def _act(self, link: Link, store: Store, acting_since: int) -> None:
         planner = Planner(roster := store.load(self._pools))
+        if link.epoch != self._epoch:  # Redis has lost the records, but the workers are there
+            roster.members |= self._members
+        self._epoch, self._members = link.epoch, roster.members
         self._publish(link)
         pools, found = ", ".join(roster.pools), len(roster.members)
         log.info("%s acts for %s; workers on record: %d", self._name, pools, found)
@@ -80,7 +88,10 @@ class Autoscaler:
             view = look(link)
             view.acting_since, view.ended = acting_since, ended
             view.code = self._code(link, view, roster)
-            self._round(link, store, planner, view)
+            plan = planner.plan(view)
+            lease_ms = round(LEASE_PER_ROUND * 1000 * (time.monotonic() - began))
+            self._lease_ms = min(max(SHORTEST_LEASE_MS, lease_ms), LONGEST_LEASE_MS)
+            self._carry_out(link, store, roster, plan, view.now)
             pause_s = PAUSE_PER_ROUND * (time.monotonic() - began)
             time.sleep(min(max(SHORTEST_PAUSE_S, pause_s), LONGEST_PAUSE_S))
         store.save(roster, lease_ms=0)
@@ -88,10 +99,9 @@ class Autoscaler:
             names = ", ".join(roster.members)
             log.info("these keep running, and the next autoscaler will find them: %s", names)
 
-    def _round(self, link: Link, store: Store, planner: Planner, view: View) -> None:
-        plan, roster = planner.plan(view), planner.roster
+    def _carry_out(self, link: Link, store: Store, roster: Roster, plan: Plan, now: int) -> None:
         is_sure = plan.unholdable and not self._apps.is_reading
-        store.save(roster, [Unholdable(plan.unholdable)] if is_sure else [])
+        store.save(roster, self._lease_ms, [Unholdable(plan.unholdable)] if is_sure else [])
         for line in plan.news:
             log.info("%s", line)
         for line in plan.warnings:
@@ -104,8 +114,8 @@ class Autoscaler:
                 del roster.members[member.name]
                 log.info("%s has stopped", member.name)
         for pool in plan.start:
-            self._start(store, roster, pool, view.now)
-        store.save(roster)
+            self._start(store, roster, pool, now)
+        store.save(roster, self._lease_ms)
 
     def _start(self, store: Store, roster: Roster, pool: str, now: int) -> None:
         """The record comes first: a successor then waits for this worker, and starts no other."""
@@ -113,7 +123,7 @@ class Autoscaler:
         if not self._launcher.prepare(member, list(roster.members.values())):
             del roster.members[member.name]
             return
-        store.save(roster)
+        store.save(roster, self._lease_ms)
         self._launcher.start(member)
         member.is_launched = True
         log.info("starting %s", member.name)

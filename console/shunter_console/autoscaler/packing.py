@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from shunter_protocol.shape import Shape, Size, WorkerInfo
+from shunter_protocol.shape import Shape, Size
 from shunter_scheduler.core.cluster.room import Room
-from shunter_scheduler.core.cluster.workers import Cluster
-from shunter_scheduler.core.placement.placer import Placer
 
 MOST_PER_WORKER = 100_000
 NEARLY_FREE = 1e-9  # so that free pools can be compared too
@@ -23,25 +21,6 @@ class Kind(NamedTuple):
     cost: float
     room: Room
     shapes: frozenset[Shape]  # those that it would take
-
-
-def shapes_taken(offers: dict[str, WorkerInfo], shapes: set[Shape]) -> dict[str, frozenset[Shape]]:
-    """For each offer, the shapes that pass the scheduler's filters on an empty worker."""
-    cluster = Cluster()
-    for info in offers.values():
-        cluster.put_worker(info)
-    placer = Placer(cluster)
-    return {
-        name: frozenset(s for s in shapes if placer.would_take(s, cluster.workers[info.id]))
-        for name, info in offers.items()
-    }
-
-
-def why_not(shape: Shape, offer: WorkerInfo) -> str:
-    """Empty if such a worker would take the shape."""
-    cluster = Cluster()
-    cluster.put_worker(offer)
-    return "".join(reason.text for reason in Placer(cluster).explain(shape).reasons)
 
 
 def pack(

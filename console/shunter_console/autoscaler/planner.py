@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from shunter_console.autoscaler.packing import Kind, Slots, pack, shapes_taken, why_not
+from shunter_console.autoscaler.filters import EmptyWorker
+from shunter_console.autoscaler.packing import Kind, Slots, pack
 from shunter_console.autoscaler.records import Member, Plan, View
 from shunter_console.autoscaler.roster import Roster
 from shunter_console.autoscaler.sizing import slots_worth_starting
@@ -19,7 +20,7 @@ class Planner:
     def __init__(self, roster: Roster) -> None:
         self.roster = roster
         self._unmet_since: dict[str, int] = {}
-        self._warned: set[tuple[str, str]] = set()
+        self._warned: set[tuple[Shape, str]] = set()
 
     def plan(self, view: View) -> Plan:
         """The caller adds each worker to the roster before it starts it, and stops those whose
@@ -73,28 +74,30 @@ class Planner:
         A pool whose workers turn out to offer less than it says would be started for ever, for
         tasks that they can't run. So what they offered counts, for a while.
         """
-        roster, every = self.roster, set(shapes.values())
-        promised = {name: pool.offer(view.code[name]) for name, pool in roster.pools.items()}
-        real = {name: roster.real_offer(name, view.now) or info for name, info in promised.items()}
-        should, does = shapes_taken(promised, every), shapes_taken(real, every)
-        warnings = {}
+        kinds, warnings = [], {}
+        refusals: dict[Shape, list[tuple[str, EmptyWorker]]] = defaultdict(list)
+        for name, pool in self.roster.pools.items():
+            promised = real = EmptyWorker(pool.offer(view.code[name]), view)
+            if offer := self.roster.real_offer(name, view.now):
+                real = EmptyWorker(offer, view)
+            taken = frozenset(shape for shape in shapes.values() if pool.max and real.takes(shape))
+            kinds.append(Kind(name, pool.cost, Room.of(real.info), taken))
+            for shape in (shape for shape in shapes.values() if shape not in taken):
+                if pool.max and promised is not real and promised.takes(shape):
+                    warnings[shape, name] = (
+                        f"pool {name} should hold {shape.task}, but its workers don't "
+                        f"({real.why_not(shape)}): make the pool file and the workers agree"
+                    )
+                else:
+                    refusals[shape].append((name, promised))
         for key, shape in shapes.items():
-            able = [n for n, pool in roster.pools.items() if pool.max and shape in should[n]]
-            if not able and not any(shape in does[n] for n, p in roster.pools.items() if p.max):
+            if len(refusals[shape]) == len(kinds):
                 plan.unholdable.append(key)
-                causes = (f"{n}: {why_not(shape, o) or 'max is 0'}" for n, o in promised.items())
-                warnings[key, ""] = f"no pool can hold {shape.task} ({'; '.join(causes)})"
-            for name in (name for name in able if shape not in does[name]):
-                warnings[key, name] = (
-                    f"pool {name} should hold {shape.task}, but its workers don't "
-                    f"({why_not(shape, real[name])}): make the pool file and the workers agree"
-                )
+                causes = (f"{n}: {w.why_not(shape) or 'max is 0'}" for n, w in refusals[shape])
+                warnings[shape, ""] = f"no pool can hold {shape.task} ({'; '.join(causes)})"
         plan.warnings += [text for about, text in warnings.items() if about not in self._warned]
         self._warned = set(warnings)
-        return [
-            Kind(name, pool.cost, Room.of(real[name]), does[name])
-            for name, pool in roster.pools.items()
-        ]
+        return kinds
 
     def _shrink(self, view: View, plan: Plan) -> None:
         """A worker of a pool that is no longer in the file, or above its max, need not idle."""

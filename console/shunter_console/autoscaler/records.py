@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from shunter_protocol.messages import Demand
+from shunter_protocol.messages import Demand, ServiceRecord
+from shunter_protocol.services import DelayRecord
 from shunter_protocol.shape import Shape, WorkerInfo
 
 
@@ -49,11 +50,11 @@ class Sighting(NamedTuple):
     slots: list[BusySlot]
     is_draining: bool = False
     claimed_at: int = 0  # short tasks come and go between two looks
-    holds_reserve: bool = False
+    is_promised: bool = False  # it is the host or the backup of a service
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.slots) or self.holds_reserve
+        return bool(self.slots) or self.is_promised
 
 
 @dataclass
@@ -64,6 +65,8 @@ class View:
     workers: dict[str, Sighting] = field(default_factory=dict)  # by name
     code: dict[str, frozenset[str]] = field(default_factory=dict)  # each pool's task names
     ended: dict[str, str] = field(default_factory=dict)  # workers known not to run, and why
+    services: list[ServiceRecord] = field(default_factory=list)
+    delays: list[DelayRecord] = field(default_factory=list)
 
 
 @dataclass

@@ -85,7 +85,9 @@ class Roster:
         if member.asked_at < view.acting_since:  # it may have joined long ago, under other terms
             return
         history.start_ms = (2 * history.start_ms + took_ms) // 3 if history.start_ms else took_ms
-        self._offered[member.pool] = view.now, replace(info, id=member.pool)
+        # The next one has another name, so it is not what a task may require or be near.
+        labels = {label: value for label, value in info.labels.items() if label != "worker"}
+        self._offered[member.pool] = view.now, replace(info, name=member.pool, labels=labels)
 
     def _awaited(self, member: Member, view: View, plan: Plan) -> None:
         pool, cause = self.pools.get(member.pool), view.ended.get(member.name)

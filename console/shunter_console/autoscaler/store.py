@@ -14,7 +14,6 @@ from shunter_protocol.names import random_id
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link
 
-LEASE_MS = 3000
 _MEMBER, _HISTORY = TypeAdapter(Member), TypeAdapter(History)
 
 
@@ -31,9 +30,9 @@ class Store:
         self._link = link
         self._saved: dict[tuple[str, str], str] = {}
 
-    def take_lead(self, name: str) -> int | None:
+    def take_lead(self, name: str, lease_ms: int) -> int | None:
         """The time, or None while another acts."""
-        at = self._link.run("autoscale_lead", name, self.token, self._earlier_token, LEASE_MS)
+        at = self._link.run("autoscale_lead", name, self.token, self._earlier_token, lease_ms)
         return int(at) if at else None
 
     def load(self, pools: list[Pool]) -> Roster:
@@ -49,9 +48,7 @@ class Store:
             {name: _HISTORY.validate_json(record) for name, record in histories.items()},
         )
 
-    def save(
-        self, roster: Roster, events: Sequence[ToScheduler] = (), lease_ms: int = LEASE_MS
-    ) -> None:
+    def save(self, roster: Roster, lease_ms: int, events: Sequence[ToScheduler] = ()) -> None:
         """Writes what has changed, and renews the lease. Raises `Deposed`."""
         records = {("workers", name): json.dumps(vars(m)) for name, m in roster.members.items()}
         for name, history in roster.histories.items():
