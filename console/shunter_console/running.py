@@ -73,6 +73,12 @@ def worker(
     recycle_after: Annotated[
         str, Option(metavar="N", help="Replace an executor after this many tasks. 0: never.")
     ] = "0",
+    probe: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Measure delays to other workers, on UDP.")
+    ] = None,
+    probe_advertise: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Where others reach --probe, if not there.")
+    ] = None,
     http: Http = None,
     log_format: LogFormat = None,
     log_level: LogLevel = None,
@@ -104,6 +110,12 @@ def worker(
         units.parse_count("--recycle-after", recycle_after),
     )
     start_logging(log_format, log_level)
+    if probe:
+        from shunter_workers.probes.prober import Prober
+
+        Prober(config, probe, probe_advertise).start()
+    elif probe_advertise:
+        raise InvalidInput("--probe-advertise has no effect without --probe: add that, or drop it")
     running = Worker(config)
     if http:
         from shunter_console.monitoring import endpoints

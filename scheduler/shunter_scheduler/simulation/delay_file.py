@@ -49,7 +49,8 @@ def _too_large(path: Path) -> InvalidInput:
 
 
 def _check_header(path: Path, number: int, places: list[str]) -> None:
-    if not any(places):
+    # Workers may have numbers for names, but hardly 12.5.
+    if not any(places) or any("." in place and _DELAY.fullmatch(place) for place in places):
         raise InvalidInput(f"{path} has no header: start it with a row such as from,edge-1,edge-2")
     seen = set()
     for index, place in enumerate(places, 2):

@@ -3,6 +3,7 @@
 A place is a worker's name or a site. Unknown is never near.
 """
 
+from collections.abc import KeysView
 from typing import NamedTuple
 
 from shunter_protocol.shape import WorkerInfo
@@ -74,8 +75,12 @@ class Delays:
                 book[name] = target
             self._redraw(name)
 
-    def has_changed(self, origin: str) -> bool:
-        return not self.changed.isdisjoint((origin, *self._names(origin)))
+    def changed_among(self, origins: KeysView[str]) -> list[str]:
+        if not self.changed:
+            return []
+        aliases = (origins & self.hosts.keys()) | (origins & self.sites.keys())
+        touched = {each for each in aliases if not self.changed.isdisjoint(self._names(each))}
+        return sorted(touched.union(each for each in self.changed if each in origins))
 
     def _names(self, origin: str) -> list[str]:
         """A service stands for its host, and a worker for itself and then its site."""

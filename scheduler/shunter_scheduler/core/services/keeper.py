@@ -38,6 +38,7 @@ class Keeper:
         self._housing = Housing(planner, placer)
         self._failover = Failover(planner)
         self._ranges = Ranges(book, settings)
+        self._terms = 0
         self._needy: dict[Service, None] = {}  # as last published
         self._backing: dict[str, None] = {}  # workers whose reserve has changed
         self._standing_by: dict[str, list[SlotOffer]] = {}
@@ -95,7 +96,6 @@ class Keeper:
         if (worker := self._workers.get(worker_id)) and worker.promises:
             self._failover.lose(worker)
         self._standing_by.pop(worker_id, None)
-        self._housing.look_at_all()
         self.origins.forget_the_long_dead(self._ranges.by_origin)
 
     @property
@@ -107,8 +107,7 @@ class Keeper:
         for service in self._failover.run():
             service.has_strayed &= not service.is_failing_over and bool(service.pair.host)
             housing.look_at(service)
-        if self.origins.tell_placer():
-            housing.look_at_all()
+        self._note_new_terms()
         if self._ranges.wake_at <= now:
             self._follow_delays(now)
         housing.tick(now)
@@ -116,8 +115,7 @@ class Keeper:
         for service in self._runs.conclude(now):
             housing.try_elsewhere(service)
         self._record_places()
-        if self.origins.tell_placer():
-            housing.look_at_all()
+        self._note_new_terms()
         self._runs.start_those_due(now)
         self._records.save()
         if self._backing:
@@ -140,6 +138,14 @@ class Keeper:
     def _stand_for_host(self, record: ServiceRecord) -> None:
         if record.options.near != record.id:  # if it is, that is the name of a place too
             self.book.cluster.delays.put_host(record.id, record.host_name)
+
+    def _note_new_terms(self) -> None:
+        """Other workers or other delays may give a service a place, or another reason."""
+        cluster = self.book.cluster
+        self.origins.tell_placer()
+        if self._terms != cluster.terms_generation or self._ranges.has_news:
+            self._terms = cluster.terms_generation
+            self._housing.look_at_all()
 
     def _follow_delays(self, now: int) -> None:
         for service, host_must_go, backup_must_go in self._ranges.judged(now):

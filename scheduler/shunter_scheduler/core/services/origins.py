@@ -51,9 +51,7 @@ class Origins:
             for record in (SiteSeen(name, ""), DelaysMeasured(name, {})):
                 self._out.append(SaveDelays(delays_field(record), None))
 
-    def tell_placer(self) -> bool:
-        """True if a radius has changed."""
-        if has_changed := self._generation != self._delays.generation:
+    def tell_placer(self) -> None:
+        if self._generation != self._delays.generation:
             self._generation = self._delays.generation
             self._placer.invalidate(rule=Near.name)
-        return has_changed

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby, islice
-from operator import itemgetter, sub
+from operator import attrgetter, itemgetter, sub
 
 from shunter_protocol.shape import Shape, Size
 from shunter_scheduler.core.cluster.delays import Radius
@@ -15,7 +15,7 @@ from shunter_scheduler.core.placement.rules.near import Near
 from shunter_scheduler.core.placement.rules.spreading import Spreading
 from shunter_scheduler.core.services.book import NOWHERE, Book, Pair, Service, Spot
 
-MOST_CACHED = 4096
+MOST_CACHED = 16_384
 MOST_MOVES_TRIED = 32
 NO_FIT = float("inf")
 
@@ -30,6 +30,8 @@ class Planner:
         self._terms = -1
         self._wishes: dict[Shape, tuple[Judge, dict[Worker, Costs]]] = {}
         self._able: dict[Shape, tuple[Radius | None, list[Worker]]] = {}
+        self._at: dict[str | None, list[Worker]] = {}  # by name, and by site
+        self._inside: dict[Radius, list[Worker]] = {}
         self._demand: dict[Worker, float] = {}  # how much the services seen so far depend on each
         self._totals = [1, 1, 1, 1, 1]
 
@@ -40,7 +42,7 @@ class Planner:
         known = self._able.get(shape)
         if known is None or known[0] is not radius:
             workers = self._judged(shape)[1]
-            able = [w for w in workers if radius.has(w.info)] if radius else list(workers)
+            able = [w for w in self._within(radius) if w in workers] if radius else list(workers)
             known = self._able[shape] = radius, able
         return known[1]
 
@@ -114,6 +116,13 @@ class Planner:
         if not others:
             return f"no worker {which} meets its constraints"
         return f"no worker {which} has room for a reserve ({others} could back it)"
+
+    def _within(self, radius: Radius) -> list[Worker]:
+        if radius not in self._inside:
+            places = filter(None, map(self._at.get, radius.inside))
+            found = {w for at in places for w in at if w.info.name not in radius.outside}
+            self._inside[radius] = sorted(found, key=attrgetter("order"))
+        return self._inside[radius]
 
     def _in_the_way(self, service: Service) -> Iterator[tuple[Worker, Service]]:
         """The services that have the most places to go come first."""
@@ -205,11 +214,17 @@ class Planner:
         return self._wishes[shape]
 
     def _catch_up(self) -> None:
-        if self._terms != self._cluster.terms_generation or len(self._able) > MOST_CACHED:
+        cached = max(len(self._able), len(self._inside))
+        if self._terms != self._cluster.terms_generation or cached > MOST_CACHED:
             self._terms = self._cluster.terms_generation
             self._wishes.clear()
             self._able.clear()
             workers = self._cluster.workers.values()
+            self._inside.clear()
+            self._at.clear()
+            for worker in workers:
+                for place in (worker.info.name, worker.info.labels.get("site")):
+                    self._at.setdefault(place, []).append(worker)
             self._demand = {w: self._demand[w] for w in workers if w in self._demand}
             columns = zip((0,) * 5, *(_amounts(w.capacity) for w in workers), strict=True)
             self._totals = [max(1, sum(column)) for column in columns]

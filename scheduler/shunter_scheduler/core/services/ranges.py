@@ -33,6 +33,10 @@ class Ranges:
         self._timers.clear(service)
 
     @property
+    def has_news(self) -> bool:
+        return bool(self._delays.changed_among(self.by_origin.keys()))
+
+    @property
     def wake_at(self) -> int:
         return 0 if self._delays.changed else self._timers.next_at
 
@@ -40,7 +44,7 @@ class Ranges:
         """Services that were or are out of range, and whether the host and the backup must go."""
         services = dict.fromkeys(self._timers.expired(now))
         if self._delays.changed:
-            for origin in filter(self._delays.has_changed, self.by_origin):
+            for origin in self._delays.changed_among(self.by_origin.keys()):
                 services |= self.by_origin[origin]
             self._delays.changed.clear()
         for service in services:
