@@ -10,7 +10,16 @@ from shunter_scheduler.core.cluster.room import Room
 class Promises:
     """A service's own slot lies inside its home, and so is not counted here."""
 
-    __slots__ = ("firm", "holds", "lendable", "loads", "nothing", "reserve", "spare")
+    __slots__ = (
+        "firm",
+        "holds",
+        "is_reserving",
+        "lendable",
+        "loads",
+        "nothing",
+        "reserve",
+        "spare",
+    )
 
     def __init__(self, capacity: Room, holds: Iterable[Hold]) -> None:
         self.nothing = capacity.each(sub, capacity)
@@ -19,6 +28,7 @@ class Promises:
         self.loads: dict[str, Room] = {}  # what the loss of each failure unit would bring here
         self.reserve = self.nothing  # for each resource, the largest of those
         self.spare = capacity  # what may still be promised
+        self.is_reserving = False
         self.holds = 0  # homes and backups
         for hold in holds:
             self.book(hold, -1)
@@ -41,6 +51,7 @@ class Promises:
         load = self.loads.pop(hold.unit, self.nothing).plus(hold.shape.size, hold.cards, times)
         if load != self.nothing:
             self.loads[hold.unit] = load
+        self.is_reserving = bool(self.loads)
         if times > 0:
             self.reserve = self.reserve.each(max, load)
         else:

@@ -9,6 +9,7 @@ from shunter_scheduler.core.cluster.workers import Changes
 from shunter_scheduler.core.placement.placer import Placer
 from shunter_scheduler.core.services.book import NOWHERE, Pair, Service
 from shunter_scheduler.core.services.clearing import Clearing
+from shunter_scheduler.core.services.displacing import make_room
 from shunter_scheduler.core.services.planner import Planner
 
 PLANNED_PER_CYCLE = 50
@@ -104,11 +105,13 @@ class Housing:
             book.put(service, NOWHERE)
             if (pair := planner.choose(service)).host:
                 book.put(service, pair)
-            elif not planner.by_moving_another(service):
+            elif not make_room(planner, service):
                 book.put(service, before)
             service.has_strayed &= service.pair == before
         if (host := service.pair.host) and service.wants_backup and not service.pair.backup:
             book.put(service, planner.with_backup(service, host))
+            if not service.pair.backup:
+                make_room(planner, service)
         book.touched[service] = None
         if service.is_housed:
             service.reason = ""

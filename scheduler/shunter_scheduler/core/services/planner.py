@@ -1,12 +1,13 @@
 """Chooses a service's host and backup together, for the least growth in reserves."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby, islice
-from operator import attrgetter, itemgetter, sub
+from functools import lru_cache, partial
+from itertools import filterfalse, groupby
+from operator import attrgetter, is_not, itemgetter, sub
 
 from shunter_protocol.shape import Shape, Size
 from shunter_scheduler.core.cluster.delays import Radius
-from shunter_scheduler.core.cluster.ledger import HoldKind
 from shunter_scheduler.core.cluster.room import Cards, Room
 from shunter_scheduler.core.cluster.workers import Worker
 from shunter_scheduler.core.placement.judge import Costs, Judge
@@ -16,8 +17,8 @@ from shunter_scheduler.core.placement.rules.spreading import Spreading
 from shunter_scheduler.core.services.book import NOWHERE, Book, Pair, Service, Spot
 
 MOST_CACHED = 16_384
-MOST_MOVES_TRIED = 32
 NO_FIT = float("inf")
+_has_reserve = attrgetter("promised.is_reserving")
 
 
 class Planner:
@@ -32,7 +33,7 @@ class Planner:
         self._able: dict[Shape, tuple[Radius | None, list[Worker]]] = {}
         self._at: dict[str | None, list[Worker]] = {}  # by name, and by site
         self._inside: dict[Radius, list[Worker]] = {}
-        self._demand: dict[Worker, float] = {}  # how much the services seen so far depend on each
+        self._demand: dict[Worker, float] = defaultdict(float)  # how much services depend on each
         self._totals = [1, 1, 1, 1, 1]
 
     def able(self, shape: Shape) -> list[Worker]:
@@ -49,8 +50,9 @@ class Planner:
     def note_demand(self, service: Service) -> None:
         """Reserves go where many services could share them, and hosts where few could."""
         able, demand = self.able(service.shape), self._demand
+        share = 1 / max(1, len(able))
         for worker in able:
-            demand[worker] = demand.get(worker, 0) + 1 / len(able)
+            demand[worker] += share
 
     def worth(self, room: Room) -> float:
         """Each resource counts by its share of all that the cluster has."""
@@ -63,7 +65,7 @@ class Planner:
         for hosts in tiers if service.wants_backup else ():
             if pair := self._cheapest(service, hosts, shun):
                 return pair
-        return Pair(self._spot_on(tiers[0][0], service.shape.size)) if tiers else NOWHERE
+        return Pair(spot_on(tiers[0][0], service.shape.size)) if tiers else NOWHERE
 
     def with_backup(self, service: Service, host: Spot) -> Pair:
         pair = self._cheapest(service, [self._cluster.workers[host.worker]], "", host)
@@ -77,7 +79,7 @@ class Planner:
         if host not in able or host.promised.spare.lacks(size):
             return None
         stays = before.host and before.host.worker == host.info.id
-        spot = before.host if stays else self._spot_on(host, size)  # other cards mean a restart
+        spot = before.host if stays else spot_on(host, size)  # other cards mean a restart
         if backup is None:
             return Pair(spot)
         if backup not in able or book.unit_of(backup) == book.unit_of(host):
@@ -92,21 +94,6 @@ class Planner:
         roomy = (w for w in self.able(service.shape) if not w.promised.firm.lacks(size))
         worker = min(roomy, key=lambda each: len(each.promised.loads), default=None)
         return Spot(worker.info.id, _tightest_cards(worker.promised.firm, size)) if worker else None
-
-    def by_moving_another(self, service: Service) -> bool:
-        """Houses the service in the room of another, which is moved."""
-        book = self.book
-        for worker, other in islice(self._in_the_way(service), MOST_MOVES_TRIED):
-            before = other.pair
-            book.put(other, NOWHERE)
-            book.put(service, Pair(self._spot_on(worker, service.shape.size)))
-            after = self.choose(other, avoid=worker)
-            if after.host and (after.backup or not before.backup):
-                book.put(other, after)
-                return True
-            book.put(service, NOWHERE)
-            book.put(other, before)
-        return False
 
     def why_unprotected(self, service: Service) -> str:
         assert service.pair.host
@@ -124,24 +111,14 @@ class Planner:
             self._inside[radius] = sorted(found, key=attrgetter("order"))
         return self._inside[radius]
 
-    def _in_the_way(self, service: Service) -> Iterator[tuple[Worker, Service]]:
-        """The services that have the most places to go come first."""
-        found: list[tuple[int, int, Worker, Service]] = []
-        for worker in self.able(service.shape):
-            for other in self.book.held_on(worker, HoldKind.HOME):
-                assert other.pair.host
-                room = worker.promised.spare.plus(other.shape.size, other.pair.host.cards, 1)
-                if other.shape != service.shape and not room.lacks(service.shape.size):
-                    found.append((-len(self.able(other.shape)), len(found), worker, other))
-        return ((worker, other) for *_, worker, other in sorted(found))
-
     def _hosts(self, service: Service, avoid: Worker | None) -> list[list[Worker]]:
         """Those with room, in tiers that meet its wishes equally well. The best come first."""
         shape, size, demand = service.shape, service.shape.size, self._demand
-        hosts = [w for w in self.able(shape) if w is not avoid and not w.promised.spare.lacks(size)]
-        hosts.sort(
-            key=lambda w: (w.info.name != service.favour, bool(w.promised.loads), demand.get(w, 0))
-        )
+        hosts = [w for w in self.able(shape) if not w.promised.spare.lacks(size) and w is not avoid]
+        hosts.sort(key=demand.__getitem__)
+        hosts.sort(key=_has_reserve)
+        for favoured in self._cluster.named(service.favour):
+            hosts.sort(key=partial(is_not, favoured))
         judge, wishes = self._judged(shape)
         if shape.near and not shape.prefer and not shape.spread:
             return [hosts] if hosts else []
@@ -154,17 +131,10 @@ class Planner:
         """Trying every pair is too slow. But no host makes a backup cheaper than one that it backs
         nothing for, so backups are tried in the order of that bound, until it passes the best.
         """
-        size, unit_of, demand = service.shape.size, self.book.unit_of, self._demand
-        wishes = self._judged(service.shape)[1]
-        bounds = [
-            (self._growth(w, "", size)[0], wishes[w], -demand.get(w, 0), w.order, w)
-            for w in self.able(service.shape)
-            if w.info.id != shun
-        ]
-        bounds.sort()
+        size, unit_of = service.shape.size, self.book.unit_of
         least, best = (NO_FIT, True), None
-        for bound, _, _, _, backup in bounds:
-            if bound == NO_FIT or (bound, False) >= least:
+        for bound, backup in self._backups(service.shape, shun):
+            if (bound, False) >= least:
                 break
             own_unit = unit_of(backup)
             for host in hosts:
@@ -175,7 +145,18 @@ class Planner:
                         least, best = cost, (host, Spot(backup.info.id, cards))
                     if growth <= bound:
                         break
-        return best and Pair(settled or self._spot_on(best[0], size), best[1])
+        return best and Pair(settled or spot_on(best[0], size), best[1])
+
+    def _backups(self, shape: Shape, shun: str) -> Iterator[tuple[float, Worker]]:
+        """Those with no reserve yet cost the most, so they are seldom looked at."""
+        able, demand, wishes = self.able(shape), self._demand, self._judged(shape)[1]
+        for pick in (filter, filterfalse):
+            bounds = [
+                (self._growth(w, "", shape.size)[0], wishes[w], -demand[w], w.order, w)
+                for w in pick(_has_reserve, able)
+                if w.info.id != shun
+            ]
+            yield from ((bound, w) for bound, _, _, _, w in sorted(bounds) if bound != NO_FIT)
 
     def _growth(self, backup: Worker, unit: str, size: Size) -> tuple[float, Cards]:
         promised = backup.promised
@@ -198,12 +179,9 @@ class Planner:
         cards = tuple(sorted(cheapest[: size.card_count]))
         return on(cards), cards
 
-    def _spot_on(self, host: Worker, size: Size) -> Spot:
-        return Spot(host.info.id, _tightest_cards(host.promised.spare, size))
-
     def _judged(self, shape: Shape) -> tuple[Judge, dict[Worker, Costs]]:
         """By every rule but the radius, so that services of many origins share the verdicts."""
-        shape = shape._replace(near=shape.near and "any", within_us=0)
+        shape = _anywhere(shape)
         if shape not in self._wishes:
             judge = Judge(shape, self._rules, Spreading())
             workers = sorted(self._cluster.workers.values(), key=lambda each: each.order)
@@ -225,9 +203,18 @@ class Planner:
             for worker in workers:
                 for place in (worker.info.name, worker.info.labels.get("site")):
                     self._at.setdefault(place, []).append(worker)
-            self._demand = {w: self._demand[w] for w in workers if w in self._demand}
+            self._demand = defaultdict(float, {w: self._demand[w] for w in workers})
             columns = zip((0,) * 5, *(_amounts(w.capacity) for w in workers), strict=True)
             self._totals = [max(1, sum(column)) for column in columns]
+
+
+def spot_on(host: Worker, size: Size) -> Spot:
+    return Spot(host.info.id, _tightest_cards(host.promised.spare, size))
+
+
+@lru_cache(maxsize=256)
+def _anywhere(shape: Shape) -> Shape:
+    return shape._replace(near=shape.near and "any", within_us=0)
 
 
 def _amounts(room: Room) -> tuple[int, ...]:
