@@ -24,6 +24,7 @@ MODULE = "benchmarks.fairness"
 SLOTS, SETTLE_S, WINDOW_S = 4, 2, 12
 FLOOD, FEW = 100_000, 10
 SIMULATED_MS, DECISIONS, REPEATS = 300_000, 5000, 3
+UNBATCHED_MS = 200  # so that each task is a decision of its own
 
 
 @app.task
@@ -120,7 +121,7 @@ def resource_time() -> None:
 def decision_us(groups: int) -> float:
     """The core's time for each stage, from its choice to its finish. No group runs out."""
     each = 2 + 4 * DECISIONS // groups
-    simulated, _ = simulation({str(group): (each, 50) for group in range(groups)}, cpus=8)
+    simulated, _ = simulation({str(group): (each, UNBATCHED_MS) for group in range(groups)}, cpus=8)
     core, spent_s = simulated.leader.core, []
     run_until(simulated, lambda started, _: started >= 100)
     step = core.step
@@ -137,7 +138,8 @@ def decision_us(groups: int) -> float:
 
 
 def decision() -> None:
-    few, many = (statistics.median(map(decision_us, [n] * REPEATS)) for n in (10, 10_000))
+    by_turns = [(decision_us(10), decision_us(10_000)) for _ in range(REPEATS)]
+    few, many = map(statistics.median, zip(*by_turns, strict=True))
     print(f"a decision: {few:.0f} µs with 10 groups, {many:.0f} µs with 10,000: {many / few:.2f}x")
 
 
