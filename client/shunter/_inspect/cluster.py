@@ -1,13 +1,16 @@
 """The cluster as a whole: its leader, workers and counts."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
-from shunter._inspect import waiting
+from shunter._inspect import services, waiting
 from shunter_protocol.messages import STATES, SlotOffer, Stage
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 from shunter_protocol.shape import Size
+
+KINDS = ("cpu", "memory", "gpu")
 
 
 def leader(link: Link) -> str | None:
@@ -36,6 +39,7 @@ def workers(link: Link) -> list[dict[str, Any]]:
         stages.setdefault(stage.worker, []).append(stage)
     renewals = pairs(link.call("ZRANGE", link.keys.leases, 0, -1, "WITHSCORES"))
     now = reads.now_ms(link)
+    reserves = services.reserves(link)
     rows = []
     for info, draining, set_aside_until, _ in reads.workers(link):
         own = stages.get(info.id, [])
@@ -43,6 +47,7 @@ def workers(link: Link) -> list[dict[str, Any]]:
         sizes = [size for size, _ in busy]
         running = Counter(task for task, _ in {(stage.task, stage.slot) for stage in own})
         named: Counter[str] = sum((Counter(dict(size.resources)) for size in sizes), Counter())
+        reserve = reserves.get(info.name, _amounts(0, 0, 0, {}) | {"cards": {}})
         state = "draining" if draining else "set_aside" if set_aside_until > now else "ready"
         rows.append(
             {
@@ -59,8 +64,10 @@ def workers(link: Link) -> list[dict[str, Any]]:
                     sum(size.gpu_milli for size in sizes),
                     {name: named[name] for name in info.resources},
                 ),
+                "reserved": {kind: reserve[kind] for kind in (*KINDS, "resources")},
                 "cards": [
                     _card(memory, [size for size, cards in busy if index in cards])
+                    | {"reserved": reserve["cards"].get(index, 0)}
                     for index, memory in enumerate(info.cards)
                 ],
                 "running": dict(sorted(running.items())),
@@ -70,6 +77,11 @@ def workers(link: Link) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def total(amounts: Iterable[dict[str, Any]]) -> dict[str, float]:
+    rows = list(amounts)
+    return {kind: round(sum(row[kind] for row in rows), 3) for kind in KINDS}
 
 
 def _card(memory: int, sizes: list[Size]) -> dict[str, Any]:

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from shunter._inspect import doctor, history, waiting
+from shunter._inspect import cluster, doctor, history, services, waiting
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 
 MOST_WAITING = 6
 MOST_WARNINGS = 12
+MOST_NAMED = 3
 RATE_MS = 10_000
+_SIDES = ("capacity", "used", "reserved")
 _RATES = ("submitted", "succeeded", "failed_attempts")
 
 
@@ -31,17 +33,10 @@ def overview(link: Link, window_ms: int, workers: list[dict[str, Any]]) -> dict[
         "oldest_name": oldest.get("name"),
         "running": dict(running.most_common(MOST_WAITING)),
         "worker_states": dict(Counter(worker["state"] for worker in workers)),
-        **{side: _total(workers, side) for side in ("capacity", "used")},
+        **{side: cluster.total(each[side] for each in workers) for side in _SIDES},
         "per_second": _rates([each for each in samples if each["at"] > now - RATE_MS]),
         "history": samples,
         "warnings": [check._asdict() for check in found],
-    }
-
-
-def _total(workers: list[dict[str, Any]], side: str) -> dict[str, float]:
-    return {
-        kind: round(sum(worker[side][kind] for worker in workers), 3)
-        for kind in ("cpu", "memory", "gpu")
     }
 
 
@@ -62,13 +57,27 @@ def _warnings(
         tasks = f"{count:,} {name} tasks fit" if count > 1 else f"1 {name} task fits"
         detail = f"{tasks} no worker, even an idle one: add a worker that fits, or cancel"
         yield doctor.Check("placement", "warning", detail)
+    yield from _of_services(services.listing(link))
     if paused := reads.members(link, link.keys.paused):
-        others = f" and {len(paused) - 3:,} more" if len(paused) > 3 else ""
-        yield doctor.Check("paused", "warning", f"paused: {', '.join(paused[:3])}{others}")
+        yield doctor.Check("paused", "warning", f"nothing starts of {_some(paused)}")
     for entry in rejected(link, 1):
         if entry["at"] > reads.now_ms(link) - history.LONGEST_MS:
             detail = f"a producer's entry was rejected in the last hour: {entry['cause']}"
             yield doctor.Check("rejected", "warning", detail)
+
+
+def _of_services(rows: list[dict[str, Any]]) -> Iterator[doctor.Check]:
+    if homeless := [row["id"] for row in rows if not row["host"]]:
+        yield doctor.Check("services", "problem", f"no host for {_some(homeless)}")
+    if exposed := [row["id"] for row in rows if row["host"] and row["protected"] is False]:
+        yield doctor.Check("services", "warning", f"no backup for {_some(exposed)}")
+    if far := [row["id"] for row in rows if not row["in_range"]]:
+        yield doctor.Check("services", "warning", f"no room in range for {_some(far)}")
+
+
+def _some(names: list[str]) -> str:
+    rest = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def rejected(link: Link, most: int) -> list[dict[str, Any]]:

@@ -102,6 +102,7 @@ def _reserve(records: list[ServiceRecord]) -> dict[str, Any]:
         "cpu": most.pop("cpu", 0) / 1000,
         "memory": most.pop("memory", 0),
         "gpu": sum(milli for card, milli in most.items() if isinstance(card, int)) / 1000,
+        "cards": {card: milli / 1000 for card, milli in most.items() if isinstance(card, int)},
         "resources": {name: count for name, count in most.items() if isinstance(name, str)},
         "services": sorted(record.id for record in records),
     }

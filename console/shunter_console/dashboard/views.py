@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from shunter._inspect import cluster, generators, graph, history, overview, tasks, waiting, why
+from shunter._inspect import cluster, generators, graph, history, overview, services, tasks, waiting, why
 from shunter_protocol import payloads, units
 from shunter_protocol.errors import InvalidInput, shown
 from shunter_protocol.redis import reads
@@ -15,6 +15,7 @@ View = Callable[[Link, Query], dict[str, Any]]
 DEFAULT_LIMIT, LARGEST_LIMIT = 50, 500
 REJECTED_SHOWN = 10
 RELATIVES_SHOWN = 20
+DELAYS_SHOWN = 24  # rows, and columns
 
 
 def _limit(query: Query) -> int:
@@ -100,6 +101,28 @@ def read_generators(link: Link, query: Query) -> dict[str, Any]:
     return _paged("generators", generators.listing(link), query, "id", "name", "state")
 
 
+def read_services(link: Link, query: Query) -> dict[str, Any]:
+    rows = services.listing(link)
+    return {
+        **_paged("services", rows, query, "id", "name", "state", "host", "backup", "near"),
+        "protected": sum(row["protected"] is True for row in rows),
+        "unprotected": sum(row["protected"] is False for row in rows),
+        "reserved": cluster.total(services.reserves(link).values()),
+        "delays": _part_of(services.delays(link), query),
+    }
+
+
+def _part_of(table: dict[str, dict[str, float]], query: Query) -> dict[str, Any]:
+    part: dict[str, Any] = {"limit": DELAYS_SHOWN}
+    for axis, names in (("origin", set(table)), ("place", set[str]().union(*table.values()))):
+        found = sorted(name for name in names if query.get(axis, "").lower() in name.lower())
+        offset = units.parse_count(f"{axis}_offset", query.get(f"{axis}_offset", 0))
+        part[f"{axis}s"] = found[offset : offset + DELAYS_SHOWN]
+        part |= {f"{axis}_offset": offset, f"{axis}_total": len(found)}
+    rows = [[table[origin].get(place) for place in part["places"]] for origin in part["origins"]]
+    return part | {"round_trips_ms": rows}
+
+
 _PAGING = ("search", "offset", "limit")
 VIEWS: dict[str, tuple[View, tuple[str, ...]]] = {
     "overview": (read_overview, ("window",)),
@@ -108,4 +131,5 @@ VIEWS: dict[str, tuple[View, tuple[str, ...]]] = {
     "tasks": (read_tasks, ("state", "name", "group", "worker", "error_type", "cursor", "limit")),
     "task": (read_task, ("id", "full")),
     "generators": (read_generators, _PAGING),
+    "services": (read_services, (*_PAGING, "origin", "origin_offset", "place", "place_offset")),
 }

@@ -6,6 +6,7 @@ import { clock } from "./format.js";
 import { sidebar, signIn, theme } from "./frame.js";
 import * as generators from "./pages/generators.js";
 import * as overview from "./pages/overview.js";
+import * as services from "./pages/services.js";
 import * as task from "./pages/task.js";
 import * as tasks from "./pages/tasks.js";
 import * as waiting from "./pages/waiting.js";
@@ -13,7 +14,7 @@ import * as workers from "./pages/workers.js";
 import { route } from "./route.js";
 import { card, empty, link, prose } from "./widgets.js";
 
-const PAGES = { overview, waiting, workers, tasks, task, generators };
+const PAGES = { overview, waiting, workers, tasks, task, generators, services };
 const REFRESH_MS = 2000;
 const REST_PER_READ = 20; // a slow read is repeated less often, to spare Redis
 const LONGEST_REST_MS = 20_000;
@@ -41,10 +42,13 @@ async function refresh() {
   if (next.error?.status !== 401) {
     timer = setTimeout(tick, Math.min(LONGEST_REST_MS, Math.max(REFRESH_MS, restMs)));
   }
+  const isElsewhere =
+    page !== shown.page ||
+    ["offset", "cursor", "id"].some((name) => query[name] !== shown.query[name]);
   shown = next;
   cluster = next.data?.cluster ?? cluster;
   render();
-  if (!isSame) scrollTo(0, 0);
+  if (isElsewhere) scrollTo(0, 0);
 }
 
 function tick() {

@@ -12,8 +12,9 @@ export function queryText(query) {
 
 export const href = (page, query = {}) => `#/${page}${queryText(query)}`;
 
-// This page with other filters, from its first row unless the changes say otherwise.
-export function changed(changes) {
+// This page with other filters, from its first rows unless the changes say otherwise.
+export function changed(changes, { keepsPlace = false } = {}) {
   const { page, query } = route();
-  return href(page, { ...query, offset: null, cursor: null, ...changes });
+  const kept = Object.entries(query).filter(([name]) => keepsPlace || !/offset|cursor/.test(name));
+  return href(page, { ...Object.fromEntries(kept), ...changes });
 }

@@ -6,7 +6,7 @@ import { changed, href, route } from "./route.js";
 
 const TONES = {
   good: ["succeeded", "ready", "protected"],
-  info: ["running", "turn"],
+  info: ["running", "starting", "turn"],
   warn: ["waiting", "busy", "limit", "draining", "unprotected", "warning"],
   bad: [
     ...["failed", "unplaceable", "unknown", "no_leader", "set_aside", "silent", "problem"],

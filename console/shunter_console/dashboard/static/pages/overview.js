@@ -143,7 +143,7 @@ function usage({ capacity, used, reserved, running }) {
       kinds
         .filter(([kind]) => capacity[kind])
         .map(([kind, label, format]) =>
-          meter(label, used[kind], capacity[kind], format, reserved?.[kind]),
+          meter(label, used[kind], capacity[kind], format, reserved[kind]),
         ),
     ),
     h("ul.rows", Object.entries(running).map(row)),

@@ -41,9 +41,7 @@ export function view(data, query) {
   ];
   const series = names.slice(0, COLOURS).map((name) => ({ label: name, colour: colourOf(name) }));
   if (names.length > COLOURS) series.push({ label: "others", colour: "muted" });
-  const hasReserves = workers.some((worker) =>
-    Object.values(worker.reserved ?? {}).some((n) => n > 0),
-  );
+  const hasReserves = workers.some((worker) => Object.values(worker.reserved).some((n) => n > 0));
   const key = h(
     "div.legend",
     hasReserves && h("span", h("i.swatch.reserved"), "reserved for backups"),
@@ -81,13 +79,13 @@ function identity({ name, state, seen_at, labels, dedicated }, { now }) {
   ];
 }
 
-function meters({ capacity, used, reserved = {}, cards }) {
+function meters({ capacity, used, reserved, cards }) {
   const ofCard = (each, index) => [
     meter(`GPU ${index}`, each.used, 1, amount, each.reserved),
     each.memory_used > 0 && meter(`GPU ${index} memory`, each.memory_used, each.memory, bytes),
   ];
   const named = ([name, whole]) =>
-    meter(name, used.resources[name], whole, amount, reserved.resources?.[name]);
+    meter(name, used.resources[name], whole, amount, reserved.resources[name]);
   return h(
     "div.meters",
     meter("CPU", used.cpu, capacity.cpu, amount, reserved.cpu),
