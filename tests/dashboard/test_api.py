@@ -84,9 +84,14 @@ def test_large_payloads_are_read_only_on_request_and_odd_ones_survive(api):
     large, odd = everyday.echo.submit("x" * 100_000), everyday.produce.submit("odd")
     large.result(WAIT), odd.result(WAIT)
     page = api.read("task", id=large.id)
-    assert page["task"]["result"] is None and page["left_out"].keys() == {"args", "result"}
+    assert page["text"]["result"] == "null" and page["left_out"].keys() == {"args", "result"}
     assert api.read("task", id=large.id, full="true")["task"]["result"] == "x" * 100_000
     assert str(10**30) in api.read("task", id=odd.id)["text"]["result"]
+    nested = {}
+    for _ in range(500):
+        nested = {"a": nested}
+    deep = everyday.add.options(delay="1h").submit(nested)
+    assert api.read("task", id=deep.id)["task"]["state"] == "waiting"
 
 
 def test_a_pause_holds_tasks_until_the_resume(api):

@@ -4,7 +4,17 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from shunter._inspect import cluster, generators, graph, history, overview, services, tasks, waiting, why
+from shunter._inspect import (
+    cluster,
+    generators,
+    graph,
+    history,
+    overview,
+    services,
+    tasks,
+    waiting,
+    why,
+)
 from shunter_protocol import payloads, units
 from shunter_protocol.errors import InvalidInput, shown
 from shunter_protocol.redis import reads
@@ -16,6 +26,8 @@ DEFAULT_LIMIT, LARGEST_LIMIT = 50, 500
 REJECTED_SHOWN = 10
 RELATIVES_SHOWN = 20
 DELAYS_SHOWN = 24  # rows, and columns
+ONE_LINE = 200
+_PAYLOADS = ("args", "kwargs", "result")
 
 
 def _limit(query: Query) -> int:
@@ -79,22 +91,25 @@ def read_task(link: Link, query: Query) -> dict[str, Any]:
         raise InvalidInput("id is missing: write ?id=ID")
     task_id, is_full = query["id"], query.get("full") == "true"
     task = tasks.show(link, task_id, with_large_payloads=is_full)
+    # As text, because a browser's JSON would round large integers.
+    text = {} if is_full else {name: _as_text(task.pop(name)) for name in _PAYLOADS}
     return {
         "task": task | {"why": why.why(link, task_id)},
-        # As text, because a browser's JSON would round large integers.
-        "text": {
-            name: _indented(task[name]) for name in ("args", "kwargs", "result") if not is_full
-        },
+        "text": text,
         "left_out": {} if is_full else tasks.large_payloads(link, task_id),
         **graph.relatives(link, task_id, RELATIVES_SHOWN),
     }
 
 
-def _indented(value: object) -> str:
-    text = payloads.to_json(value).decode()
-    plain = json.loads(text)
-    line = json.dumps(plain, ensure_ascii=False)
-    return line if len(line) <= 80 else json.dumps(plain, ensure_ascii=False, indent=2)
+def _as_text(value: object) -> str:
+    try:
+        plain = json.loads(payloads.to_json(value))
+        line = json.dumps(plain, ensure_ascii=False)
+        lines = json.dumps(plain, ensure_ascii=False, indent=2)
+    except (InvalidInput, RecursionError):
+        return "(nested too deep to show)"
+    is_mostly_indent = len(lines) > 2 * len(line)
+    return line if len(line) <= ONE_LINE or is_mostly_indent else lines
 
 
 def read_generators(link: Link, query: Query) -> dict[str, Any]:

@@ -47,7 +47,7 @@ export function view(data, query) {
     ? empty("No match", "Try other words.")
     : empty("No services", prose("Declare one with `@app.service`, and start it."));
   return [
-    header(title, filter("search", "Search services, hosts and backups")),
+    header(title, filter("search", "Search services and workers")),
     card(
       null,
       null,

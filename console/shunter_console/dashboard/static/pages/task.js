@@ -44,11 +44,11 @@ export function view(data) {
         task.traceback && card("Traceback", null, h("pre.traceback", task.traceback)),
         task.attempts.length > 0 && card("Attempts", null, attempts(task, cluster)),
         payload(data, "Arguments", "args", [
-          task.args?.length > 0 && "args",
-          Object.keys(task.kwargs ?? {}).length > 0 && "kwargs",
+          data.text.args !== "[]" && "args",
+          data.text.kwargs !== "{}" && "kwargs",
         ]),
         payload(data, "Result", "result", [
-          (task.state === "succeeded" || task.result !== null) && "result",
+          (task.state === "succeeded" || data.text.result !== "null") && "result",
         ]),
       ),
       h(
