@@ -90,7 +90,7 @@ def test_large_payloads_are_read_only_on_request_and_odd_ones_survive(api):
     nested = {}
     for _ in range(500):
         nested = {"a": nested}
-    deep = everyday.add.options(delay="1h").submit(nested)
+    deep = everyday.echo.options(delay="1h").submit(nested)
     assert api.read("task", id=deep.id)["task"]["state"] == "waiting"
 
 

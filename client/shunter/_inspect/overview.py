@@ -9,7 +9,7 @@ from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 
 MOST_WAITING = 6
-MOST_WARNINGS = 12
+MOST_WARNINGS = 8
 MOST_NAMED = 3
 RATE_MS = 10_000
 _SIDES = ("capacity", "used", "reserved")
@@ -22,7 +22,7 @@ def overview(link: Link, window_ms: int, workers: list[dict[str, Any]]) -> dict[
     rows, samples = backlog["waiting"], history.samples(link, now - window_ms)
     found = sorted(_warnings(link, workers, rows), key=lambda check: check.verdict != "problem")
     if len(found) > MOST_WARNINGS:
-        rest = f"and {len(found) - MOST_WARNINGS + 1:,} more: see `shunter doctor`"
+        rest = f"and {len(found) - MOST_WARNINGS + 1:,} more: see `shunter doctor` and `status`"
         found[MOST_WARNINGS - 1 :] = [doctor.Check("more", "warning", rest)]
     running = sum((Counter(worker["running"]) for worker in workers), Counter[str]())
     oldest: dict[str, Any] = min(rows, key=lambda row: row["oldest_at"], default={})

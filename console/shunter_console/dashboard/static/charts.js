@@ -6,13 +6,14 @@ import { clock, percent } from "./format.js";
 const MOST_POINTS = 150;
 const GAP_MS = 1500; // a longer time between samples had no leader
 const SHORTEST_MS = 60_000;
-const LINES = 4;
+const MOST_LINES = 5;
+const TIMES = [0, 0.25, 0.5, 0.75, 1];
 const TIME_STEPS = [1, 2, 5, 10, 15, 30].flatMap((n) => [n * 1000, n * 60_000, n * 3_600_000]);
 const DECIMAL_STEPS = [...Array(12).keys()].flatMap((power) =>
   [1, 2, 5].map((n) => n * 10 ** power),
 );
 export const STEPS = {
-  count: [0.25, 0.5, ...DECIMAL_STEPS],
+  count: [0.5, ...DECIMAL_STEPS],
   time: [...DECIMAL_STEPS.slice(0, 9), ...TIME_STEPS.sort((a, b) => a - b)],
 };
 let pointedAt = null; // from 0 to 1, shared so that all charts show the same moment
@@ -82,12 +83,13 @@ export const legend = (series) =>
 
 // A series has a label, a colour, and the value of some samples.
 export function chart({ title, all, series, format, steps, now, windowMs }) {
-  const peak = peakOf(all, series);
-  const step = steps.find((each) => each * LINES >= peak) ?? Math.ceil(peak / LINES);
+  const peak = peakOf(all, series) || 1;
+  const step = steps.find((each) => each * MOST_LINES >= peak) ?? Math.ceil(peak / MOST_LINES);
+  const height = Math.max(2, Math.ceil(peak / step));
   const x = scaleOf(now, windowMs);
-  const levels = [...Array(LINES + 1).keys()];
-  const grid = levels.map((n) => `M0 ${(100 * n) / LINES}H100`).join("");
-  const lines = series.map((each) => paths(runs(all, each.value, x, step * LINES), each));
+  const levels = [...Array(height + 1).keys()].reverse();
+  const grid = levels.map((n) => `M0 ${(100 * n) / height}H100`).join("");
+  const lines = series.map((each) => paths(runs(all, each.value, x, step * height), each));
   const point = (event) => {
     const box = event.currentTarget.getBoundingClientRect();
     pointedAt = event.type === "pointermove" ? (event.clientX - box.left) / box.width : null;
@@ -99,7 +101,7 @@ export function chart({ title, all, series, format, steps, now, windowMs }) {
     "div.chart",
     h(
       "div.y",
-      levels.map((n) => h("span", n < LINES ? format(step * (LINES - n)) : "0")),
+      levels.map((n) => h("span", n ? format(step * n) : "0")),
     ),
     h(
       "div.plot",
@@ -109,7 +111,7 @@ export function chart({ title, all, series, format, steps, now, windowMs }) {
     ),
     h(
       "div.x",
-      levels.map((n) => h("span", clock(now - windowMs * (1 - n / LINES)))),
+      TIMES.map((part) => h("span", clock(now - windowMs * (1 - part)))),
     ),
   );
 }
