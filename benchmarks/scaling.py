@@ -148,8 +148,8 @@ def first_task(arguments) -> None:
 def setups(arguments) -> None:
     from shunter._local.readiness import wait_until_ready
 
-    print(f"| {SETUP_TASKS} tasks on 4 CPUs | executors that ran them | set-ups paid | seconds |")
-    print("|---|---:|---:|---:|")
+    print(f"| {SETUP_TASKS} tasks on 4 CPUs | set-ups paid | seconds |")
+    print("|---|---:|---:|")
     for case in ("alone", "interleaved", "retried", "interleaved and retried"):
         with scene() as (folder, cluster, producer):
             for _ in range(2):
@@ -162,9 +162,10 @@ def setups(arguments) -> None:
                 if "interleaved" in case:  # each takes a whole worker, and so both its slots
                     for other in [producer.signature("clock").submit() for _ in range(2)]:
                         other.result(60)
-            executors = {handle.result(120) for handle in handles}
+            for handle in handles:
+                handle.result(120)
             took_s, paid = time.monotonic() - began, (folder / "setups").read_text().split()
-            print(f"| {case} | {len(executors)} | {len(paid)} | {took_s:.1f} |", flush=True)
+            print(f"| {case} | {len(paid)} | {took_s:.1f} |", flush=True)
 
 
 PARTS = {"simulation": simulation, "first-task": first_task, "setups": setups}

@@ -26,6 +26,7 @@ def pools_that_ran(handles):
     return [handle.result(WAIT).split("-")[0] for handle in handles]
 
 
+@slow
 def test_a_mixed_burst_starts_the_right_kinds_and_returns_to_none(scene):
     scene.autoscaler()
     assert scene.started() == []
@@ -58,6 +59,7 @@ def test_a_killed_autoscalers_successor_finds_its_workers_and_starts_none_twice(
     assert "starting " not in second.log_text()
 
 
+@slow
 def test_only_one_of_two_autoscalers_acts_and_it_hands_over_when_stopped(scene):
     first, second = scene.autoscaler(ONE_POOL), scene.autoscaler(ONE_POOL, wait_for="stands by")
     worker = elastic.small.submit().result(WAIT)

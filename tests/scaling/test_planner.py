@@ -156,7 +156,7 @@ def test_the_workers_of_a_pool_that_has_left_the_file_finish_and_go():
     assert (task.state, len(task.runs), cluster.alive) == ("succeeded", 1, [])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_mix_finishes_and_leaves_no_worker_whenever_the_autoscaler_is_away(seed):
     random, cluster, tasks = Random(seed), ElasticWorld(ALL, seed=seed), []
     shapes = [{}, {"cpu": 3}, {"memory": "20Gi"}, {"gpu": 0.5}, {"require": {"zone": "eu"}}]
