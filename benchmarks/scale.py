@@ -89,10 +89,11 @@ def idle(rig: Rig) -> None:
 
 
 def soak(rig: Rig) -> None:
-    """Maps, single submits, dependencies, cancels, failures, and ever new groups and sizes."""
+    """Maps, single submits, dependencies, cancels, failures, and changing groups and sizes."""
     from benchmarks.systems.shunter import app, noop
 
     [scheduler], [worker] = rig.processes.copy(), rig.start(rig.system.workers)
+    warm_up(rig, rig.system.submit_in_bulk)
     start = time.monotonic()
     for second in range(SOAK_MINUTES * 60 + 1):
         if second % 120 == 0:
@@ -104,7 +105,7 @@ def soak(rig: Rig) -> None:
                 f"{rig.redis_bytes() / MB:.1f} MB",
                 flush=True,
             )
-        varied = noop.options(group=f"g{second}", memory=f"{100 + second}Mi")
+        varied = noop.options(group=f"g{second % 200}", memory=f"{100 + second % 50}Mi")
         handles = varied.map(range(SOAK_TASKS_PER_S))
         last = noop.options(after=[noop.submit(0) for _ in range(10)]).submit(0)
         noop.options(delay="1h").submit(0).cancel()

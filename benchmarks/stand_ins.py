@@ -27,7 +27,9 @@ def _now() -> int:
 class StandIn:
     def __init__(self, number: int, heartbeats: Timers["StandIn"]) -> None:
         self.number, name = number, f"w{number}"
-        info = WorkerInfo(name, name, 1000, 2**32, labels={"worker": name}, tasks=frozenset({"noop"}))
+        info = WorkerInfo(
+            name, name, 1000, 2**32, labels={"worker": name}, tasks=frozenset({"noop"})
+        )
         self.session = Session(Address(redis_url(), "default"), name, Vitals())
         self.session.join(info, Registered([]))
         self.session.listen(_now())

@@ -5,6 +5,7 @@ from typing import get_args
 
 import pytest
 
+import shunter
 from shunter_console.main import build
 from shunter_protocol import codec, messages, options
 from shunter_protocol.keys import Keys
@@ -27,6 +28,7 @@ def keys():
     ("page", "names"),
     [
         ("tasks.md", [*options.KINDS, *options.CALL_ONLY]),
+        ("tasks.md", shunter.__all__),
         ("cli.md", commands()),
         ("redis.md", keys()),
         (
@@ -34,7 +36,7 @@ def keys():
             list(map(codec.type_name, get_args(messages.ToScheduler | messages.ToWorker))),
         ),
     ],
-    ids=["options", "commands", "keys", "messages"],
+    ids=["options", "exports", "commands", "keys", "messages"],
 )
 def test_a_reference_page_leaves_nothing_out(page, names):
     documented = set(re.findall(r"`(\w+)", (ROOT / "docs" / page).read_text()))

@@ -20,7 +20,7 @@ HEARTBEAT_MS = 1000
 HOLDINGS_EVERY_MS = 5000
 WAIT_FOR_ROOM_MS = 10_000
 GOODBYE_MS = 3000  # how long a worker with nothing to lose tries to tell Redis that it leaves
-TASKS_PER_EXCHANGE = 4096
+TASKS_PER_EXCHANGE = 2000  # so that no script holds Redis for long
 FAILED_STARTS_TO_GIVE_UP = 5
 
 

@@ -6,6 +6,7 @@ from shunter_protocol import messages
 from shunter_protocol.messages import Demand, ServiceRecord, SlotOffer, StandBy
 from shunter_protocol.options import shape_id
 from shunter_protocol.shape import Size
+from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.cluster.ledger import HoldKind
 from shunter_scheduler.core.commands import Command, Send
 from shunter_scheduler.core.demand import Demands
@@ -42,6 +43,7 @@ class Keeper:
         self._needy: dict[Service, None] = {}  # as last published
         self._backing: dict[str, None] = {}  # workers whose reserve has changed
         self._standing_by: dict[str, list[SlotOffer]] = {}
+        self._has_had_services = False
 
     def restore(self, records: list[ServiceRecord]) -> None:
         """After the workers. One that has gone meanwhile is lost as it would have been."""
@@ -100,9 +102,14 @@ class Keeper:
 
     @property
     def wake_at(self) -> int:
+        if not self._has_had_services:
+            return NEVER
         return min(self._housing.wake_at, self._runs.wake_at, self._ranges.wake_at)
 
     def tick(self, now: int) -> None:
+        if not self._has_had_services:  # this runs in every cycle
+            self.origins.tell_placer()
+            return
         housing = self._housing
         for service in self._failover.run():
             service.has_strayed &= not service.is_failing_over and bool(service.pair.host)
@@ -124,7 +131,7 @@ class Keeper:
             self._declare_demand()
 
     def _add(self, record: ServiceRecord) -> Service:
-        options = record.options
+        self._has_had_services, options = True, record.options
         service = self.book.services[record.id] = Service(
             record.id, options.shape(record.task), options.backup, WEIGHTS[options.priority]
         )
