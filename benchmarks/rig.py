@@ -86,6 +86,7 @@ def rig_for(name: str) -> Iterator[Rig]:
             rig.start(rig.system.services)
             rig.system.prepare()
             yield rig
+            rig.system.finish()
         except Exception:
             for process in rig.processes:
                 print(process.log_text()[-LOG_TAIL_CHARACTERS:], file=sys.stderr)

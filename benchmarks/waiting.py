@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tenacity
 
-TIMEOUT_S = 45
+TIMEOUT_S = 90
 POLL_S = 0.1
 
 

@@ -42,6 +42,7 @@ class System:
     env: Mapping[str, str] = field(default_factory=dict)
     services: Commands = ()  # they run even while no worker does
     prepare: Callable[[], object] = lambda: None  # once the services are started
+    finish: Callable[[], object] = lambda: None  # before they are ended
     has_queued: Callable[[int], bool] = lambda count: True  # the services have caught up
 
 

@@ -7,7 +7,6 @@ import ipaddress
 import json
 import math
 import os
-import threading
 from collections import deque
 from collections.abc import Callable
 from datetime import date, time, timedelta
@@ -29,6 +28,7 @@ _REFERENCE = 2  # another: a task's id, which stands for its result
 _MOST_BITS_IN_JSON = 14_000  # Python refuses to write or read more than 4,300 digits
 _KEPT_BUFFER_BYTES = 256 * 1024
 SCALARS = frozenset({int, str, float, bool, bytes, type(None)})  # they come back as they went
+_idle_packers: list[msgpack.Packer] = []
 _AS_TEXT = (UUID, Decimal, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
 
 
@@ -79,29 +79,19 @@ def _reference(task_id: str) -> msgpack.ExtType:
     return msgpack.ExtType(_REFERENCE, task_id.encode())
 
 
-class _PlainPacker(threading.local):
-    """Making a packer takes ten times as long as packing a small value."""
-
-    def __init__(self) -> None:
-        self.renew()
-
-    def renew(self) -> None:
-        """Frees the buffer, which stays as large as the largest value."""
-        self.pack = msgpack.Packer(unicode_errors="surrogateescape").pack
-
-
-_plain_packer = _PlainPacker()
-
-
 def pack(value: object, what: str, limit: int, parents: list[str] | None = None) -> bytes:
     """The ids of the handles in `value` are added to `parents`. Without it, they are refused."""
+    # Making a packer takes ten times as long as packing a small value.
     try:
-        payload = _plain_packer.pack(value)
+        packer = _idle_packers.pop()
+    except IndexError:
+        packer = msgpack.Packer(unicode_errors="surrogateescape")
+    try:
+        payload = packer.pack(value)
+        if len(payload) <= _KEPT_BUFFER_BYTES:
+            _idle_packers.append(packer)
     except (TypeError, ValueError, OverflowError, RecursionError):
-        _plain_packer.renew()
         payload = _pack_richer(value, what, parents)
-    if len(payload) > _KEPT_BUFFER_BYTES:
-        _plain_packer.renew()
     if len(payload) > limit:
         raise InvalidInput(
             f"{what} can't be sent: {about_bytes(len(payload))} is over the limit of "
