@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import filterfalse, groupby
+from itertools import chain, filterfalse, groupby, islice
 from operator import attrgetter, is_not, itemgetter, sub
 
 from shunter_protocol.shape import Shape, Size
@@ -17,6 +17,8 @@ from shunter_scheduler.core.placement.rules.spreading import Spreading
 from shunter_scheduler.core.services.book import NOWHERE, Book, Pair, Service, Spot
 
 MOST_CACHED = 16_384
+MOST_FORESEEN = 2048
+FORESEEN_AT_ONCE = 64
 NO_FIT = float("inf")
 _has_reserve = attrgetter("promised.is_reserving")
 
@@ -34,6 +36,7 @@ class Planner:
         self._at: dict[str | None, list[Worker]] = {}  # by name, and by site
         self._inside: dict[Radius, list[Worker]] = {}
         self._demand: dict[Worker, float] = defaultdict(float)  # how much services depend on each
+        self._foreseen: set[tuple[str, int]] = set()  # origins and budgets
         self._totals = [1, 1, 1, 1, 1]
 
     def able(self, shape: Shape) -> list[Worker]:
@@ -48,10 +51,22 @@ class Planner:
         return known[1]
 
     def note_demand(self, service: Service) -> None:
-        """Reserves go where many services could share them, and hosts where few could."""
-        able, demand = self.able(service.shape), self._demand
-        share = 1 / max(1, len(able))
-        for worker in able:
+        """Reserves go where many services could share them, and hosts where few could.
+
+        The first reserves matter most, and are made when the fewest services are known. So each
+        other origin in the tables counts as one that is likely to ask for the same budget.
+        """
+        shape, delays = service.shape, self._cluster.delays
+        self._count_on(self.able(shape))
+        if shape.near and service.wants_backup and len(self._foreseen) < MOST_FORESEEN:
+            likely = ((origin, shape.within_us) for origin in chain(delays.loaded, delays.measured))
+            for radius in islice(filterfalse(self._foreseen.__contains__, likely), FORESEEN_AT_ONCE):
+                self._foreseen.add(radius)
+                self._count_on(self._within(delays.radius(*radius)))
+
+    def _count_on(self, workers: list[Worker]) -> None:
+        share, demand = 1 / max(1, len(workers)), self._demand
+        for worker in workers:
             demand[worker] += share
 
     def worth(self, room: Room) -> float:
