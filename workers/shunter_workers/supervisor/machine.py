@@ -53,7 +53,7 @@ class Supervisor:
             messages.Abandon: self._abandoned,
             messages.Preempt: self._preempted,
             messages.Cancel: self._cancelled,
-            messages.StandBy: lambda event, now: self.pool.stand_by(event.slots, now),
+            messages.StandBy: self._stand_by,
             messages.Drain: lambda _, now: self._drain(now),
             events.Connected: self._connected,
             events.Answered: self._answered,
@@ -152,6 +152,10 @@ class Supervisor:
         self._changed[stage.id] = job
         if self._leader:
             self._holdings_at = min(self._holdings_at, now + HOLDINGS_EVERY_MS)
+
+    def _stand_by(self, event: messages.StandBy, now: int) -> None:
+        if not self.is_draining and not self._is_given_up:
+            self.pool.stand_by(event.slots, now)
 
     def _abandoned(self, event: messages.Abandon, now: int) -> None:
         if (job := self.jobs.get(event.stage)) and job.is_orphan:

@@ -3,7 +3,7 @@
 A place is a worker's name or a site. Unknown is never near.
 """
 
-from collections.abc import KeysView
+from collections.abc import Collection
 from typing import NamedTuple
 
 from shunter_protocol.shape import WorkerInfo
@@ -30,7 +30,8 @@ class Delays:
         self.sites: dict[str, str] = {}  # by worker name, dead ones too
         self.hosts: dict[str, str] = {}  # each service's worker, or its last one
         self.generation = 0  # rises whenever a radius that was asked for changes
-        self.changed: set[str] = set()  # names, for one reader, which clears them
+        self.changed: set[str] = set()  # names, until their one reader forgets them
+        self._only_hosts_changed = True
         self._radii: dict[str, dict[int, Radius]] = {}
         self._count = 0
         self._built_on: dict[str, dict[str, None]] = {}  # the origins that each name bears on
@@ -55,6 +56,7 @@ class Delays:
         return radius
 
     def put_row(self, origin: str, row: Row | None, *, is_loaded: bool) -> None:
+        self._only_hosts_changed = False
         book = self.loaded if is_loaded else self.measured
         if row is None:
             book.pop(origin, None)
@@ -63,6 +65,7 @@ class Delays:
         self._redraw(origin)
 
     def put_site(self, worker: str, site: str) -> None:
+        self._only_hosts_changed = False
         self._point(self.sites, worker, site)
 
     def put_host(self, service: str, worker: str) -> None:
@@ -75,12 +78,14 @@ class Delays:
                 book[name] = target
             self._redraw(name)
 
-    def changed_among(self, origins: KeysView[str]) -> list[str]:
-        if not self.changed:
-            return []
-        aliases = (origins & self.hosts.keys()) | (origins & self.sites.keys())
-        touched = {each for each in aliases if not self.changed.isdisjoint(self._names(each))}
-        return sorted(touched.union(each for each in self.changed if each in origins))
+    def changed_among(self, origins: Collection[str]) -> list[str]:
+        if self._only_hosts_changed:
+            return sorted(each for each in self.changed if each in origins)
+        return [o for o in origins if not self.changed.isdisjoint((o, *self._names(o)))]
+
+    def forget_changes(self) -> None:
+        self.changed.clear()
+        self._only_hosts_changed = True
 
     def _names(self, origin: str) -> list[str]:
         """A service stands for its host, and a worker for itself and then its site."""

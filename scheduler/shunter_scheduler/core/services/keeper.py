@@ -3,12 +3,10 @@
 from dataclasses import replace
 
 from shunter_protocol import messages
-from shunter_protocol.messages import Demand, ServiceRecord, SlotOffer, StandBy
+from shunter_protocol.messages import Demand, ServiceRecord
 from shunter_protocol.options import shape_id
-from shunter_protocol.shape import Size
 from shunter_protocol.timers import NEVER
-from shunter_scheduler.core.cluster.ledger import HoldKind
-from shunter_scheduler.core.commands import Command, Send
+from shunter_scheduler.core.commands import Command
 from shunter_scheduler.core.demand import Demands
 from shunter_scheduler.core.placement.placer import Placer
 from shunter_scheduler.core.queueing.order import WEIGHTS
@@ -19,9 +17,8 @@ from shunter_scheduler.core.services.origins import Origins
 from shunter_scheduler.core.services.planner import Planner
 from shunter_scheduler.core.services.ranges import Ranges
 from shunter_scheduler.core.services.runs import Runs
+from shunter_scheduler.core.services.stand_bys import StandBys
 from shunter_scheduler.core.settings import Settings
-
-MOST_STANDING_BY = 4  # executors, on one worker
 
 
 class Keeper:
@@ -34,15 +31,13 @@ class Keeper:
         self._records = runs.records
         self._workers = book.cluster.workers
         self._demands = demands
-        self._out = out
+        self._stand_bys = StandBys(out)
         self._planner = planner = Planner(book)
         self._housing = Housing(planner, placer)
         self._failover = Failover(planner)
         self._ranges = Ranges(book, settings)
         self._terms = 0
         self._needy: dict[Service, None] = {}  # as last published
-        self._backing: dict[str, None] = {}  # workers whose reserve has changed
-        self._standing_by: dict[str, list[SlotOffer]] = {}
         self._has_had_services = False
 
     def restore(self, records: list[ServiceRecord]) -> None:
@@ -53,6 +48,7 @@ class Keeper:
         for record in sorted(records, key=lambda each: each.id):
             self._records.by_id[record.id] = record
             service = self._add(record)
+            self._stand_bys.count(record, 1)
             backup = Spot(record.backup, record.backup_cards) if record.backup else None
             if record.host not in workers:
                 self._failover.lose_host(service, backup)
@@ -61,7 +57,6 @@ class Keeper:
             is_apart = spare and book.unit_of(spare) != unit
             book.put(service, Pair(Spot(record.host, record.cards), backup if is_apart else None))
             self._failover.check_reserve(record.backup)  # the failure unit may have been changed
-            self._backing[record.backup] = None
         for worker in [each for each in workers.values() if each.draining]:
             self._failover.lose(worker)
 
@@ -80,7 +75,7 @@ class Keeper:
     def stopped(self, event: messages.ServiceStopped, _: int) -> None:
         if service := self.book.services.pop(event.id, None):
             self._runs.end(service.id)
-            self._backing[self._records.by_id[service.id].backup] = None
+            self._stand_bys.count(self._records.by_id[service.id], -1)
             self._records.put(service.id, None)
             self.book.put(service, NOWHERE)
             self.book.cluster.delays.put_host(service.id, "")
@@ -97,7 +92,6 @@ class Keeper:
         """It has left, or is draining."""
         if (worker := self._workers.get(worker_id)) and worker.promises:
             self._failover.lose(worker)
-        self._standing_by.pop(worker_id, None)
         self.origins.forget_the_long_dead(self._ranges.by_origin)
 
     @property
@@ -109,6 +103,7 @@ class Keeper:
     def tick(self, now: int) -> None:
         if not self._has_had_services:  # this runs in every cycle
             self.origins.tell_placer()
+            self.book.cluster.delays.forget_changes()
             return
         housing = self._housing
         for service in self._failover.run():
@@ -125,8 +120,7 @@ class Keeper:
         self._note_new_terms()
         self._runs.start_those_due(now)
         self._records.save()
-        if self._backing:
-            self._tell_backups()
+        self._stand_bys.tell()
         if self._needy != housing.needy:
             self._declare_demand()
 
@@ -178,26 +172,13 @@ class Keeper:
                     service.favour = record.host_name = name
                     self._stand_for_host(record)
             if backup != (record.backup, record.backup_cards):
-                self._backing[record.backup] = self._backing[backup.worker] = None
+                self._stand_bys.count(record, -1)
                 record.backup, record.backup_cards = backup
+                self._stand_bys.count(record, 1)
                 record.backup_name = book.name_of(service.pair.backup)
             record.unit = book.unit_of(self._workers[host.worker]) if host.worker else ""
             record.reason, record.is_out_of_range = service.reason, service.has_strayed
         book.touched.clear()
-
-    def _tell_backups(self) -> None:
-        for worker in filter(None, map(self._workers.get, self._backing)):
-            reserves = (hold for hold in worker.holds.values() if hold.kind is HoldKind.RESERVE)
-            # An executor is made for a number of CPUs and a set of cards.
-            kinds = {(-(-h.shape.size.cpu_milli // 1000), h.cards) for h in reserves}
-            slots = [
-                SlotOffer("", Size(1000 * cpus), cards)
-                for cpus, cards in sorted(kinds)[:MOST_STANDING_BY]
-            ]
-            if self._standing_by.get(worker.info.id) != slots:
-                self._standing_by[worker.info.id] = slots
-                self._out.append(Send(worker.info.id, StandBy(slots)))
-        self._backing.clear()
 
     def _declare_demand(self) -> None:
         self._needy = dict(self._housing.needy)

@@ -1,6 +1,6 @@
 """Chooses a service's host and backup together, for the least growth in reserves."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import chain, filterfalse, groupby, islice
@@ -36,7 +36,7 @@ class Planner:
         self._at: dict[str | None, list[Worker]] = {}  # by name, and by site
         self._inside: dict[Radius, list[Worker]] = {}
         self._demand: dict[Worker, float] = defaultdict(float)  # how much services depend on each
-        self._foreseen: set[tuple[str, int]] = set()  # origins and budgets
+        self._foreseen: Counter[int] = Counter()  # origins, by budget
         self._totals = [1, 1, 1, 1, 1]
 
     def able(self, shape: Shape) -> list[Worker]:
@@ -58,11 +58,15 @@ class Planner:
         """
         shape, delays = service.shape, self._cluster.delays
         self._count_on(self.able(shape))
-        if shape.near and service.wants_backup and len(self._foreseen) < MOST_FORESEEN:
-            likely = ((origin, shape.within_us) for origin in chain(delays.loaded, delays.measured))
-            for radius in islice(filterfalse(self._foreseen.__contains__, likely), FORESEEN_AT_ONCE):
-                self._foreseen.add(radius)
-                self._count_on(self._within(delays.radius(*radius)))
+        if not (shape.near and service.wants_backup):
+            return
+        done, known = self._foreseen[shape.within_us], len(delays.loaded) + len(delays.measured)
+        if done < known and sum(self._foreseen.values()) < MOST_FORESEEN:
+            for origin in islice(
+                chain(delays.loaded, delays.measured), done, done + FORESEEN_AT_ONCE
+            ):
+                self._foreseen[shape.within_us] += 1
+                self._count_on(self._within(delays.radius(origin, shape.within_us)))
 
     def _count_on(self, workers: list[Worker]) -> None:
         share, demand = 1 / max(1, len(workers)), self._demand
@@ -74,17 +78,20 @@ class Planner:
         self._catch_up()
         return sum(a / total for a, total in zip(_amounts(room), self._totals, strict=True))
 
-    def choose(self, service: Service, *, avoid: Worker | None = None, shun: str = "") -> Pair:
-        """`avoid` can't be the host, and the worker with the id `shun` can't be the backup."""
+    def choose(
+        self, service: Service, *, avoid: Worker | None = None, backups: list[Worker] | None = None
+    ) -> Pair:
+        """`avoid` can't be the host. `backups` narrows the choice among the able workers."""
+        backups = self.able(service.shape) if backups is None else backups
         tiers = self._hosts(service, avoid)
         for hosts in tiers if service.wants_backup else ():
-            if pair := self._cheapest(service, hosts, shun):
+            if pair := self._cheapest(service, hosts, backups):
                 return pair
         return Pair(spot_on(tiers[0][0], service.shape.size)) if tiers else NOWHERE
 
     def with_backup(self, service: Service, host: Spot) -> Pair:
-        pair = self._cheapest(service, [self._cluster.workers[host.worker]], "", host)
-        return pair or Pair(host)
+        hosts = [self._cluster.workers[host.worker]]
+        return self._cheapest(service, hosts, self.able(service.shape), host) or Pair(host)
 
     def exactly(
         self, service: Service, host: Worker, backup: Worker | None, before: Pair
@@ -141,14 +148,18 @@ class Planner:
         return [[worker for _, worker in tier] for _, tier in groupby(ranked, itemgetter(0))]
 
     def _cheapest(
-        self, service: Service, hosts: list[Worker], shun: str, settled: Spot | None = None
+        self,
+        service: Service,
+        hosts: list[Worker],
+        backups: list[Worker],
+        settled: Spot | None = None,
     ) -> Pair | None:
         """Trying every pair is too slow. But no host makes a backup cheaper than one that it backs
         nothing for, so backups are tried in the order of that bound, until it passes the best.
         """
         size, unit_of = service.shape.size, self.book.unit_of
         least, best = (NO_FIT, True), None
-        for bound, backup in self._backups(service.shape, shun):
+        for bound, backup in self._by_bound(service.shape, backups):
             if (bound, False) >= least:
                 break
             own_unit = unit_of(backup)
@@ -162,14 +173,13 @@ class Planner:
                         break
         return best and Pair(settled or spot_on(best[0], size), best[1])
 
-    def _backups(self, shape: Shape, shun: str) -> Iterator[tuple[float, Worker]]:
+    def _by_bound(self, shape: Shape, backups: list[Worker]) -> Iterator[tuple[float, Worker]]:
         """Those with no reserve yet cost the most, so they are seldom looked at."""
-        able, demand, wishes = self.able(shape), self._demand, self._judged(shape)[1]
+        demand, wishes = self._demand, self._judged(shape)[1]
         for pick in (filter, filterfalse):
             bounds = [
                 (self._growth(w, "", shape.size)[0], wishes[w], -demand[w], w.order, w)
-                for w in pick(_has_reserve, able)
-                if w.info.id != shun
+                for w in pick(_has_reserve, backups)
             ]
             yield from ((bound, w) for bound, _, _, _, w in sorted(bounds) if bound != NO_FIT)
 

@@ -34,7 +34,7 @@ class Ranges:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._delays.changed_among(self.by_origin.keys()))
+        return bool(self._delays.changed_among(self.by_origin))
 
     @property
     def wake_at(self) -> int:
@@ -44,9 +44,9 @@ class Ranges:
         """Services that were or are out of range, and whether the host and the backup must go."""
         services = dict.fromkeys(self._timers.expired(now))
         if self._delays.changed:
-            for origin in self._delays.changed_among(self.by_origin.keys()):
+            for origin in self._delays.changed_among(self.by_origin):
                 services |= self.by_origin[origin]
-            self._delays.changed.clear()
+            self._delays.forget_changes()
         for service in services:
             earlier = self._since.pop(service, {})
             host_at, backup_at = (self._leaves_at(service, s, earlier, now) for s in service.pair)
