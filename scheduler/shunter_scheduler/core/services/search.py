@@ -11,6 +11,7 @@ TRIES_PER_SERVICE = 12
 LEAST_TRIES = 2000
 MOST_TRIES = 30_000
 MOST_LIFTED = 40
+MOST_HEIRS = 16
 NOISE = 1e-12
 
 
@@ -36,6 +37,8 @@ class Search:
         for service in book.services.values():
             self._planner.note_demand(service)
             service.favour = book.name_of(service.pair.host)
+        self._reach = {each: set(self._planner.able(each.shape)) for each in self._movable}
+        self._bound: dict[Worker, list[Service]] = {}  # as last seen
 
     def cost(self) -> tuple[int, float]:
         return cost_of(self._planner)
@@ -84,23 +87,37 @@ class Search:
         The new one is a worker that every service with no other reserve in range could use.
         """
         able, backed = self._planner.able, self.book.held_on(worker, HoldKind.RESERVE)
+        bound = self._bound[worker] = self._bound_to(worker, backed)
+        heirs = [w for w in able(bound[0].shape) if w is not worker] if bound else []
+        for service in bound[1:]:
+            heirs = list(filter(self._reach[service].__contains__, heirs))
+        if not backed or (bound and not heirs):
+            return 1
+        first = (max(bound, key=self._bulk), self._best_heir(worker, heirs)) if bound else None
+        self._try(backed, max_moves, worker, first)
+        return len(backed)
+
+    def _bound_to(self, worker: Worker, backed: list[Service]) -> list[Service]:
         others = {w for w in self.book.cluster.reserving.values() if w is not worker}
-        bound = [
+        return [
             service
             for service in backed
             if all(
-                w.promised.reserve.lacks(service.shape.size)
-                for w in others.intersection(able(service.shape))
+                w.promised.reserve.lacks(service.shape.size) for w in others & self._reach[service]
             )
         ]
-        heirs = [w for w in able(bound[0].shape) if w is not worker] if bound else []
-        for service in bound[1:]:
-            heirs = list(filter(set(able(service.shape)).__contains__, heirs))
-        if not backed or (bound and not heirs):
-            return 1
-        first = (max(bound, key=self._bulk), self._random.choice(heirs)) if bound else None
-        self._try(backed, max_moves, worker, first)
-        return len(backed)
+
+    def _best_heir(self, worker: Worker, heirs: list[Worker]) -> Worker:
+        """One that could also take over most of what is bound to another reserve."""
+        others = [
+            each for w, each in self._bound.items() if each and w is not worker and w.promised.loads
+        ]
+
+        def promise(heir: Worker) -> float:
+            parts = (sum(heir in self._reach[s] for s in each) / len(each) for each in others)
+            return sum(part**2 for part in parts) * self._random.uniform(0.5, 1)
+
+        return max(self._random.sample(heirs, min(len(heirs), MOST_HEIRS)), key=promise)
 
     def _peak_of(self, worker: Worker) -> list[Service]:
         """What has to go for its reserve to shrink: all of it, or one from each largest load."""
