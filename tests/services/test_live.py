@@ -7,6 +7,8 @@ import sys
 import psutil
 
 from shunter._inspect import services
+from shunter_protocol.messages import DelaysLoaded
+from shunter_protocol.redis.delays import write_delays
 from tests.apps import serving
 from tests.services.scene import DELAYS_MS, WAIT, Scene, starts
 from tests.support.waiting import until
@@ -77,3 +79,32 @@ def test_services_are_started_restarted_listed_and_stopped(live, tmp_path):
     serving.app.service_handle("cam").stop()
     until(lambda: not rows() and not live.status()["workers"][0]["busy_slots"], WAIT)
     assert psutil.pid_exists(starts(log)[-1][1]), "it ended by itself, so its executor lives on"
+
+
+def test_optimize_shows_a_plan_and_applies_it(live, tmp_path):
+    def backups():
+        return {
+            row["backup"] for row in live.inspect(services.listing) if row["state"] == "running"
+        }
+
+    def load(**reaches):
+        rows = {origin: dict.fromkeys(workers, 1000) for origin, workers in reaches.items()}
+        live.inspect(write_delays, DelaysLoaded(rows))
+
+    live.use(serving.app)
+    live.scheduler(wait=False)
+    for name in "abcd":
+        live.worker(serving, name, wait=False, cpu=1)
+    load(west="ab", east="cd")
+    for origin in ("west", "east"):
+        placed = serving.watch.options(id=f"{origin}-cam", near=origin, within="1ms", backup=True)
+        placed.start(tmp_path / origin)
+    until(lambda: len(backups() - {None}) == 2, WAIT)
+    load(west="abcd", east="abcd")
+    assert "nothing was moved" in live.cli("services", "optimize").stdout
+    assert len(backups()) == 2
+    done = json.loads(
+        live.cli("services", "optimize", "--apply", "--max-moves", 1, "--json").stdout
+    )
+    assert (done["before"]["reserved"]["cpu"], done["after"]["reserved"]["cpu"]) == (2, 1)
+    assert (done["applied"], done["after"]["protected"], len(backups())) == (1, 2, 1)

@@ -12,6 +12,7 @@ LEAST_TRIES = 2000
 MOST_TRIES = 30_000
 MOST_LIFTED = 40
 MOST_HEIRS = 16
+SLACK = 0.8  # the most that a change may cost at first, in services of the usual size
 NOISE = 1e-12
 
 
@@ -33,6 +34,7 @@ class Search:
         self._origins = {each.shape.near for each in book.services.values()}
         self._present = {each: each.pair for each in book.services.values()}
         self._movable = [s for s in book.services.values() if s.pair.host and s.wants_backup]
+        self._slack = 0.0
         self._moved: set[Service] = set()
         for service in book.services.values():
             self._planner.note_demand(service)
@@ -63,7 +65,9 @@ class Search:
     def improve(self, max_moves: int | None) -> None:
         tries = min(max(LEAST_TRIES, TRIES_PER_SERVICE * len(self._movable)), MOST_TRIES)
         workers, pick = self.book.cluster.workers, self._random
+        usual, all_tries = sum(map(self._bulk, self._movable)) / max(1, len(self._movable)), tries
         while tries > 0 and self._movable:
+            self._slack = SLACK * usual * max(0, 3 * tries / all_tries - 1) / 2
             backups = [w for w in workers.values() if w.promises and w.promises.loads]
             pick.shuffle(backups)
             for worker in backups:
@@ -174,8 +178,11 @@ class Search:
             self.book.put(service, pair)
         gained = sum(bool(s.pair.backup) - bool(pair.backup) for s, pair in before.items())
         growth = sum(worth(workers[w].promised.reserve) - was for w, was in reserves.items())
-        # A change that saves nothing can open the way for one that does, but uses up moves.
-        is_kept = gained > 0 or (gained == 0 and growth < (NOISE if max_moves is None else -NOISE))
+        # A change for the worse can open the way for one that does, but uses up moves.
+        allowed = NOISE + self._slack * self._random.random() ** 2
+        is_kept = gained > 0 or (
+            gained == 0 and growth < (allowed if max_moves is None else -NOISE)
+        )
         if is_kept and max_moves is not None:
             moved = {s for s in self._moved.union(lifted) if s.pair != self._present[s]}
             if is_kept := len(moved) <= max_moves:
