@@ -1,5 +1,7 @@
 """The `shunter` command. Commands import what they need when they run, to start quickly."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 
@@ -87,6 +89,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # the collections at exit are a fifth of a short command's time
     try:
         with_variables(typer.main.get_command(build()))(prog_name="shunter")
     except ShunterError as error:
