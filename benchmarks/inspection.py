@@ -110,20 +110,22 @@ def cost(cluster: PrivateCluster, tasks: int, rounds: int) -> None:
     with dashboard(cluster) as (get, process):
         get("overview")
         command(cluster, "tasks", "resume", "--name", "noop")
-        _drain_rate(cluster, get, 0)
+        tasks_per_round = _drain_rate(cluster, get, 0) * WINDOW_S * len(TABS)
         cpu_before = sum(process.cpu_times()[:2])
         for _ in range(rounds):
-            if _waiting(cluster) < tasks // 3:
+            if _waiting(cluster) < min(tasks // 2, 2 * tasks_per_round):
                 submit(cluster, tasks - _waiting(cluster), 1)
             for tabs in random.sample(TABS, len(TABS)):
                 rates[tabs].append(_drain_rate(cluster, get, tabs))
+            print(*(f"{tabs} open: {rates[tabs][-1]:,.0f}" for tabs in TABS), sep=", ", flush=True)
         cpu_s = sum(process.cpu_times()[:2]) - cpu_before
+    usual = statistics.mean(rates[0])
     for tabs, own in rates.items():
-        losses = [100 * (1 - rate / base) for rate, base in zip(own, rates[0], strict=True)]
+        losses = [100 * (base - rate) / usual for rate, base in zip(own, rates[0], strict=True)]
         error = statistics.stdev(losses) / rounds**0.5
         loss = f", {statistics.mean(losses):.1f}% ± {error:.1f} less" if tabs else ""
         print(f"{tabs:>2} open: {statistics.mean(own):,.0f} tasks/s{loss}")
-    print(f"the dashboard's CPU: {1000 * cpu_s / (rounds * sum(TABS)):.1f} ms a refresh, at most")
+    print(f"the dashboard's CPU: {1000 * cpu_s / (rounds * sum(TABS)):.1f} ms a refresh")
 
 
 def _waiting(cluster: PrivateCluster) -> int:
