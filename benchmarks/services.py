@@ -92,7 +92,7 @@ class Model:
             self.data.now = min(end_at, self._leader.core.wake_at)
 
 
-def measure_exact(cases: int = 100, memory_gib: int = 8) -> None:
+def measure_exact(cases: int = 50, memory_gib: int = 8) -> None:
     """Five workers, and six services with three in range of each."""
     names, gaps, unprotected = list("abcde"), {"placed": [], "optimized": []}, 0
     for seed in range(cases):

@@ -108,3 +108,24 @@ def test_optimize_shows_a_plan_and_applies_it(live, tmp_path):
     )
     assert (done["before"]["reserved"]["cpu"], done["after"]["reserved"]["cpu"]) == (2, 1)
     assert (done["applied"], done["after"]["protected"], len(backups())) == (1, 2, 1)
+
+
+def test_one_worker_probes_for_a_site_and_another_takes_over(live):
+    def prober_of_east():
+        return (redis.hget(live.keys.probes, "east") or b"").decode().partition(" ")[0]
+
+    def table():
+        return {origin: list(row) for origin, row in live.inspect(services.delays).items()}
+
+    redis, probe = live.redis(), ("--probe", "127.0.0.1:0")
+    live.scheduler(wait=False)
+    east = {
+        name: live.worker(serving, name, *probe, "--label", "site=east", wait=False, cpu=1)
+        for name in ("e1", "e2")
+    }
+    live.worker(serving, "lone", *probe, wait=False, cpu=1)
+    until(lambda: table() == {"east": ["lone"], "lone": ["east"]}, WAIT)
+    east.pop(prober_of_east()).kill()
+    until(lambda: prober_of_east() in east, WAIT)
+    redis.delete(live.keys.delays)
+    until(lambda: table() == {"east": ["lone"], "lone": ["east"]}, WAIT)

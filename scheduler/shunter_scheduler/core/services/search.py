@@ -8,7 +8,7 @@ from shunter_scheduler.core.services.book import NOWHERE, Book, Pair, Service
 from shunter_scheduler.core.services.planner import Planner
 
 TRIES_PER_SERVICE = 12
-LEAST_TRIES = 2000
+LEAST_TRIES = 600
 MOST_TRIES = 30_000
 MOST_LIFTED = 40
 MOST_HEIRS = 16
