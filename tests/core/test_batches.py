@@ -83,3 +83,16 @@ def test_results_of_a_batch_are_stored_while_its_last_task_runs(cluster):
     cluster.run_for("6s")
     [stage] = cluster.core.stages.live.values()
     assert len(stage.open) == 1
+
+
+def test_results_in_mid_batch_that_redis_loses_are_sent_again(cluster):
+    warm_worker(cluster)
+    tasks = cluster.submit_many(2000, duration="1ms")
+    cluster.run_until(lambda: tasks[0].state == "running")
+    before_any_result = cluster.save()
+    cluster.run_until(lambda: tasks[10].state == "succeeded")
+    assert tasks[100].state == "running"
+    cluster.restart_redis(10, before_any_result)
+    cluster.run_for("1m")
+    assert {task.state for task in tasks} == {"succeeded"}
+    assert len(tasks[0].runs) == 1

@@ -196,6 +196,8 @@ class Supervisor:
             self._unanswered = lost.reports + self._unanswered
         self._in_flight, self._leader, self._heartbeat_at, self._holdings_at = None, "", now, NEVER
         for job in self.jobs.values():
+            # Redis may have lost these results, and the next event would still claim them.
+            self._unanswered[:0], job.quiet_reports = job.quiet_reports, []
             if job.stage.id not in self._roomless:
                 self._check(job)
 
@@ -223,6 +225,8 @@ class Supervisor:
             if report.event.closed:
                 self.jobs.pop(report.event.stage, None)
                 self._changed.pop(report.event.stage, None)
+            elif job := self.jobs.get(report.event.stage):
+                job.quiet_reports = [*job.quiet_reports, report] if report.is_quiet else []
 
     def _granted(self, job: Job, claim: Claim, grant: Grant, now: int) -> None:
         job.is_confirmed, job.is_orphan = True, False

@@ -55,6 +55,7 @@ class Job:
     cancelled: set[str] = field(default_factory=set)
     unsent: Report | None = None
     untold: Reported | None = None  # successes that Redis has, and the scheduler has not heard of
+    quiet_reports: list[Report] = field(default_factory=list)  # answered, with their event to come
     results_sent: int = 0
 
     @property
