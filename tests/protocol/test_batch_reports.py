@@ -31,9 +31,10 @@ class Batch:
         exchange.send(self.link, "worker", sent)
         exchange.receive(self.link, sent)
 
-    def report(self, start, stop):
+    def report(self, start, stop, **parts):
         event = Reported("stage", self.bundle.ids[start:stop])
-        self.send(reports=[Report(event, self.bundle, [b"\xc0"] * (stop - start), earlier=start)])
+        report = Report(event, self.bundle, [b"\xc0"] * (stop - start), earlier=start)
+        self.send(reports=[report], **parts)
 
     def counts(self):
         counts = self.redis.hmget(f"{self.keys.prefix}counts", STATES)
@@ -67,3 +68,14 @@ def test_a_dependant_added_in_mid_batch_hears_of_its_parent(batch):
     assert batch.redis.lrange(f"{batch.keys.prefix}changed", 0, -1) == [
         batch.handles[5].id.encode()
     ]
+
+
+def test_a_report_that_comes_with_a_claim_that_redis_forgot_reads_its_tasks(batch):
+    for task_id in batch.bundle.ids:
+        batch.redis.hset(batch.keys.task(task_id), mapping={"state": "waiting", "attempt": 0})
+    batch.redis.hset(f"{batch.keys.prefix}counts", mapping={"waiting": 8, "running": 0})
+    batch.handles[0].cancel()
+    rest = Claim("stage", batch.bundle.of(batch.bundle.ids[3:]), fetch=False)
+    batch.report(0, 3, claims=[rest])
+    assert batch.handles[0].state() == "cancelled"
+    assert batch.counts() == {"cancelled": 1, "succeeded": 2, "running": 5}

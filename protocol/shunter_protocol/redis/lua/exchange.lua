@@ -42,7 +42,9 @@ local function claim(request)
     if task[5] or task[6] then is_plain = false end
   end
   count('waiting', 'running', taken)
-  if is_plain and taken >= LEAST_INTACT and taken == #bundle.ids and bundle.attempt == 0 then
+  -- Without `fetch` the bundle leaves out tasks that have ended, and whose results are to come.
+  if is_plain and request.fetch and taken >= LEAST_INTACT and taken == #bundle.ids
+    and bundle.attempt == 0 then
     call('HSET', INTACT, stage, 0)
   end
   if is_new or taken > 0 then
