@@ -1,5 +1,6 @@
 """A Redis that restarts, stands still, fills up or is not ours."""
 
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -159,6 +160,18 @@ def test_every_process_stops_at_a_format_that_it_does_not_know(live):
     with pytest.raises(ShunterError, match=message):
         faults.echo.submit(1)
     assert live.redis().keys(f"{live.keys.prefix}*") == [live.keys.meta.encode()]
+
+
+def test_asyncio_submits_wait_for_room_side_by_side(live, cleanup):
+    app = App(live.url, live.namespace, max_backlog=1, backlog_wait="300ms")
+    cleanup.callback(app.close)
+
+    async def submit_many():
+        submits = map(app.signature("echo").submit_async, range(200))
+        # One after another, their waits would take a minute.
+        return await asyncio.wait_for(asyncio.gather(*submits, return_exceptions=True), 30)
+
+    assert [type(each) for each in asyncio.run(submit_many())[1:]] == [BacklogFull] * 199
 
 
 def test_a_backlog_limit_makes_a_submit_raise_or_wait_and_drops_nothing(live, cleanup):

@@ -1,6 +1,7 @@
 """Sends submissions. Those of asyncio callers share round trips."""
 
 import threading
+import time
 from asyncio import AbstractEventLoop, Future, get_running_loop
 from collections import defaultdict
 from contextlib import suppress
@@ -28,15 +29,21 @@ class Limits(NamedTuple):
     backlog_wait_ms: int = 0
 
 
+class _Queued(NamedTuple):
+    submission: Submission
+    sent: Future[Joins]
+    at_s: float
+
+
 class Submits:
     def __init__(self, pool: Pool, limits: Limits) -> None:
         self._pool = pool
         self._limits = limits
-        self._queued: list[tuple[Submission, Future[Joins]]] = []
+        self._queued: list[_Queued] = []
         self._changed = threading.Condition()
         self._is_sending = False
 
-    def send(self, submissions: list[Submission]) -> Joins:
+    def send(self, submissions: list[Submission], waited_s: float = 0) -> Joins:
         def attempt() -> Joins:
             return self._pool.call(lambda link: self._write(link, submissions))
 
@@ -45,14 +52,14 @@ class Submits:
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(BacklogFull),
             wait=tenacity.wait_exponential(0.01, max=0.25),
-            stop=tenacity.stop_after_delay(self._limits.backlog_wait_ms / 1000),
+            stop=tenacity.stop_after_delay(self._limits.backlog_wait_ms / 1000 - waited_s),
             reraise=True,
         )(attempt)
 
     def send_soon(self, submission: Submission) -> Future[Joins]:
         sent: Future[Joins] = get_running_loop().create_future()
         with self._changed:
-            self._queued.append((submission, sent))
+            self._queued.append(_Queued(submission, sent, time.monotonic()))
             if len(self._queued) == 1:
                 self._changed.notify()
             if not self._is_sending:
@@ -83,25 +90,26 @@ class Submits:
     def _send_queued(self) -> None:
         while taken := self._take_queued():
             by_loop: dict[AbstractEventLoop, list[Future[Joins]]] = defaultdict(list)
-            for _, sent in taken:
+            for _, sent, _ in taken:
                 by_loop[sent.get_loop()].append(sent)
             outcome: Joins | Exception
             try:
-                outcome = self.send(merged(each for each, sent in taken if not sent.cancelled()))
+                wanted = merged(each for each, sent, _ in taken if not sent.cancelled())
+                outcome = self.send(wanted, waited_s=time.monotonic() - taken[0].at_s)
             except Exception as error:
                 outcome = error
             for loop, callers in by_loop.items():
                 with suppress(RuntimeError):  # the loop has closed, and nobody waits
                     loop.call_soon_threadsafe(_answer, callers, outcome)
 
-    def _take_queued(self) -> list[tuple[Submission, Future[Joins]]]:
+    def _take_queued(self) -> list[_Queued]:
         # The backlog limit admits all of a call or none, so under one each goes alone.
         most = 1 if self._limits.max_backlog else SHARED_TASKS
         with self._changed:
             self._is_sending = bool(self._changed.wait_for(lambda: self._queued, SENDER_IDLE_S))
             count = size = 0
             while count < min(most, len(self._queued)) and size < SHARED_BYTES:
-                submission = self._queued[count][0]
+                submission = self._queued[count].submission
                 if submission.parents:  # and so does one that an unknown parent could spoil
                     count = count or 1
                     break
