@@ -46,7 +46,7 @@ def test_a_worker_whose_app_fails_to_import_shows_the_users_traceback_once(live)
 @pytest.mark.parametrize("command", [["status"], ["scheduler"], ["worker", APP]], ids=str)
 def test_no_redis_or_a_wrong_password_is_one_line_without_the_password(live, tmp_path, command):
     with Server(tmp_path, settings=["requirepass right"]) as server:
-        for port, words in ((free_port(), "can't reach"), (server.port, "refused the login")):
+        for port, words in ((free_port(), "start Redis"), (server.port, "refused the login")):
             url = f"redis://:hunter2@127.0.0.1:{port}/0"
             [line] = refusal(live, *command, "--url", url).splitlines()
             assert words in line

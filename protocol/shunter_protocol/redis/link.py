@@ -111,6 +111,8 @@ class Link:
             return "another cluster node has the namespace; use redis+cluster://"
         if isinstance(error, exceptions.AskError | exceptions.TryAgainError):
             return "the namespace is moving between cluster nodes"
+        if isinstance(error.__context__, ConnectionRefusedError):
+            return "nothing listens there; start Redis or `shunter dev APP`, or set SHUNTER_URL"
         return str(error)
 
     @property
