@@ -32,6 +32,7 @@ def report(verdict):
     states = ", ".join(f"{count:,} {state}" for state, count in verdict.tasks.items() if count)
     print(f"\n{verdict.faults.total()} faults, {verdict.faults_amid_work} amid unfinished tasks")
     print(f"  {kinds}\n{sum(verdict.tasks.values()):,} tasks: {states}")
+    print(f"{verdict.finished_amid_faults:,} finished before the faults ended")
     print(f"{verdict.runs:,} runs, of which {verdict.repeated_runs:,} repeated a lost one")
     for promise, examples in verdict.broken.items():
         print(f"BROKEN {len(examples):,} times: {promise}, as with {examples[0]}")

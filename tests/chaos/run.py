@@ -14,6 +14,8 @@ from tests.chaos.workloads import app
 from tests.support.waiting import until
 
 STEP_S = 0.7
+# Tasks must run among the faults, not pile up and run after them.
+MOST_BEHIND, CATCH_UP_S = 3000, 2
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Plan:
 class Verdict:
     faults: Counter = field(default_factory=Counter)
     faults_amid_work: int = 0
+    finished_amid_faults: int = 0
     tasks: dict[str, int] = field(default_factory=dict)
     runs: int = 0
     repeated_runs: int = 0
@@ -70,10 +73,19 @@ def _harm(rig, plan, loads, verdict, say):
             at = time.monotonic() - began
             say(f"{at:6.1f}s {unfinished:6} unfinished  {fault.__name__} {target}")
             rig.tend(STEP_S - lead_s)
+            _let_catch_up(rig)
         while not submits[-1].done():
             rig.tend(0.05)
+    counts = rig.live.inspect(cluster.counts)
+    verdict.finished_amid_faults = sum(counts.values()) - _unfinished(rig)
     for submit in submits:
         submit.result()
+
+
+def _let_catch_up(rig):
+    deadline = time.monotonic() + CATCH_UP_S
+    while _unfinished(rig) > MOST_BEHIND and time.monotonic() < deadline:
+        rig.tend(0.1)
 
 
 def _inflict(fault, rig, random):
