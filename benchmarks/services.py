@@ -18,8 +18,9 @@ from pathlib import Path
 from statistics import mean
 
 from shunter._local.server import Server
-from shunter_protocol.messages import DelaysLoaded, ServiceRecord, ServiceStarted
+from shunter_protocol.messages import DelaysLoaded, ServiceStarted
 from shunter_protocol.options import options_of
+from shunter_protocol.records import ServiceRecord
 from shunter_protocol.shape import WorkerInfo
 from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.services.optimizer import Figures, optimize

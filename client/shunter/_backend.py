@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from shunter_protocol.errors import ShunterError
-from shunter_protocol.messages import State, ToScheduler
+from shunter_protocol.messages import ToScheduler
+from shunter_protocol.records import State
 from shunter_protocol.requests import Submission
 
 Outcome = bytes | ShunterError  # the packed result, or what to raise in its place

@@ -3,7 +3,7 @@
 from shunter._errors import Retry
 from shunter._function import Function
 from shunter._loading import user_traceback
-from shunter_protocol.messages import Failure
+from shunter_protocol.records import Failure
 
 LONGEST_ERROR = 2000
 LONGEST_TRACEBACK = 16_000

@@ -11,9 +11,10 @@ from shunter._options import SharedOptions, StartOptions, UnsizedOptions
 from shunter._submissions import Calling
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.messages import ScheduleRecord, ScheduleStarted, ScheduleStopped
+from shunter_protocol.messages import ScheduleStarted, ScheduleStopped
 from shunter_protocol.names import random_id
 from shunter_protocol.options import Options, options_of
+from shunter_protocol.records import ScheduleRecord
 from shunter_protocol.requests import Submission
 from shunter_protocol.units import about_bytes
 

@@ -14,8 +14,8 @@ from shunter._function import Function
 from shunter._options import Duration
 from shunter_protocol import payloads
 from shunter_protocol.errors import ShunterError
-from shunter_protocol.messages import State
 from shunter_protocol.payloads import Referable
+from shunter_protocol.records import State
 from shunter_protocol.units import parse_duration_ms
 
 if TYPE_CHECKING:

@@ -8,9 +8,10 @@ from shunter._function import Function
 from shunter._options import CallOptions, ServiceOptions, ServiceStartOptions, TaskOptions
 from shunter._submissions import Calling
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import ServiceRecord, ServiceStarted, ServiceStopped
+from shunter_protocol.messages import ServiceStarted, ServiceStopped
 from shunter_protocol.names import COMMAND_TASK
 from shunter_protocol.options import check_combination, check_origin, options_of
+from shunter_protocol.records import ServiceRecord
 from shunter_protocol.units import about_bytes
 
 if TYPE_CHECKING:

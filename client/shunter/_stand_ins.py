@@ -19,8 +19,9 @@ from shunter._handles import Handle
 from shunter._parents import arguments_for
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, ShunterError
-from shunter_protocol.messages import Failure, ScheduleStarted, ServiceStarted, State, ToScheduler
+from shunter_protocol.messages import ScheduleStarted, ServiceStarted, ToScheduler
 from shunter_protocol.options import Options, merge, options_of
+from shunter_protocol.records import Failure, State
 from shunter_protocol.requests import Submission
 
 MOST_INLINE_ATTEMPTS = 1000  # a task that always raises Retry must not hang a test

@@ -8,7 +8,6 @@ from shunter._function import Function
 from shunter._parents import check_arguments
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.messages import Definition
 from shunter_protocol.names import LONGEST_ID, check_name, random_id
 from shunter_protocol.options import (
     TIMING,
@@ -20,6 +19,7 @@ from shunter_protocol.options import (
     options_of,
     to_fields,
 )
+from shunter_protocol.records import Definition
 from shunter_protocol.requests import Submission
 from shunter_protocol.timing import RULES, take_timing
 from shunter_protocol.units import parse_instant_ms

@@ -9,7 +9,8 @@ from typer import Argument, Option
 from shunter_console.flags import Json, Namespace, Url, connect
 from shunter_console.output import say, say_json, say_table
 from shunter_protocol.errors import InvalidInput, ShunterError, shown
-from shunter_protocol.messages import DelaysLoaded, Move, MovesWanted, ServiceStopped
+from shunter_protocol.messages import DelaysLoaded, MovesWanted, ServiceStopped
+from shunter_protocol.records import Move
 from shunter_protocol.units import about_bytes
 
 if TYPE_CHECKING:

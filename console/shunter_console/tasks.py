@@ -11,8 +11,8 @@ from shunter_console.output import local_time, say, say_json, say_table
 from shunter_console.tree import tree_lines
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.messages import STATES, State
 from shunter_protocol.names import check_name
+from shunter_protocol.records import STATES, State
 from shunter_protocol.units import about_duration
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import TextIO
 
-from shunter_protocol.options import one_of
+from shunter_protocol.option_kinds import one_of
 
 FORMAT_VARIABLE, LEVEL_VARIABLE = "SHUNTER_LOG_FORMAT", "SHUNTER_LOG_LEVEL"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

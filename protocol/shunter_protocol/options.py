@@ -8,116 +8,29 @@ import difflib
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
-from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from shunter_protocol import units
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.names import check_name
-from shunter_protocol.shape import MILLI_PER_CARD, LabelChoices, Shape, Size
+from shunter_protocol.option_kinds import (
+    KINDS,
+    STORED,
+    Rate,
+    canonical_json,
+)
+from shunter_protocol.shape import LabelChoices, Shape, Size
 
 Fields = dict[str, str]
 Priority = Literal["high", "medium", "low"]
-MOST_CONCURRENCY = 10_000
 REMEMBERED_OPTIONS = 16_384  # each group has its own, and busy groups take turns
-MOST_MAP_ITEMS = 256
-LONGEST_KEY = 1000
-_US_PER = {"us": 1, "ms": 1000, "s": 1_000_000}
-_BUDGET = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(us|ms|s)")
-
-
-def _cpu(name: str, value: object) -> int:
-    if milli := units.parse_milli(name, value):
-        return milli
-    raise InvalidInput(f"{name}={shown(value)} is too small: write 0.001 or more")
-
-
-def _gpu(name: str, value: object) -> int:
-    milli = units.parse_milli(name, value)
-    if milli > MILLI_PER_CARD and milli % MILLI_PER_CARD:
-        raise InvalidInput(
-            f"{name}={shown(value)} is not valid: write a fraction of one card, or whole cards"
-        )
-    return milli
-
-
-def _timeout(name: str, value: object) -> int:
-    if ms := units.parse_duration_ms(name, value):
-        return ms
-    raise InvalidInput(f"{name}={shown(value)} would end every task at once: write None for none")
-
-
-def _within(name: str, value: object) -> int:
-    text = f"{value / timedelta(milliseconds=1):f}ms" if isinstance(value, timedelta) else value
-    match = isinstance(text, str) and _BUDGET.fullmatch(text.strip())
-    if match and (us := int(Decimal(match[1]) * _US_PER[match[2]])):
-        return us
-    raise InvalidInput(
-        f'{name}={shown(value)} is not valid: write a round trip with its unit, such as "10ms"'
-    )
-
-
-def _mapping(name: str, value: object, example: str) -> dict[str, Any]:
-    try:
-        items = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        items = None
-    if not isinstance(items, Mapping) or len(items) > MOST_MAP_ITEMS:
-        raise InvalidInput(
-            f"{name}={shown(value)} is not valid: "
-            f"write a map such as {example}, of up to {MOST_MAP_ITEMS} items"
-        )
-    return {check_name(f"a key of {name}", key): item for key, item in items.items()}
-
-
-def _resources(name: str, value: object) -> tuple[tuple[str, int], ...]:
-    items = _mapping(name, value, '{"licence": 1}')
-    if own := sorted(items.keys() & {"cpu", "memory", "gpu", "gpu_memory"}):
-        raise InvalidInput(f'"{own[0]}" is not a named resource: write {own[0]}=... instead')
-    return tuple(sorted((key, units.parse_count(f"{name}[{key}]", n)) for key, n in items.items()))
-
-
-def _labels(name: str, value: object) -> LabelChoices:
-    choices = []
-    for label, wanted in _mapping(name, value, '{"zone": "eu"}').items():
-        values = wanted if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
-        if not 0 < len(values) <= MOST_MAP_ITEMS:
-            raise InvalidInput(f"{name}[{label}] needs from 1 to {MOST_MAP_ITEMS} values")
-        choices.append((label, tuple(sorted({check_name(f"{name}[{label}]", v) for v in values}))))
-    return tuple(sorted(choices))
-
-
-def one_of(*allowed: str) -> Callable[[str, object], str]:
-    def parse(name: str, value: object) -> str:
-        if isinstance(value, str) and value in allowed:
-            return value
-        choices = " or ".join(map(shown, allowed))
-        raise InvalidInput(f"{name}={shown(value)} is not valid: write {choices}")
-
-    return parse
-
-
-def _json(pairs: Any) -> str:
-    return json.dumps(dict(pairs), separators=(",", ":"), sort_keys=True, ensure_ascii=False)
-
-
-def flag(name: str, value: object) -> bool:
-    if str(value).lower() not in ("true", "false"):
-        raise InvalidInput(f"{name}={shown(value)} is not valid: write true or false")
-    return str(value).lower() == "true"
-
-
-class Rate(NamedTuple):
-    tasks: int
-    per_ms: int
-
-    def __str__(self) -> str:
-        return f"{self.tasks}/{re.sub(r'^1(?=[a-z])', '', units.format_duration(self.per_ms))}"
+CALL_ONLY = ("id", "at", "after")
+DECLARATION_ONLY = ("name", "retry_on", "ready", "uses")
+TIMING = ("every", "rest", "cron", "timezone", "overlap", "catch_up")
+_MERGED = ("require", "prefer")
+_TICK_OF_RUN = re.compile(r"@(now)?\d+$")
+UNSET = ""  # a call's field that puts a declared option back to its default
 
 
 class Line(NamedTuple):
@@ -127,91 +40,6 @@ class Line(NamedTuple):
     concurrency: int
     max_running: int
     rate: Rate | None
-
-
-def _rate(name: str, value: object) -> Rate:
-    tasks, _, period = str(value).partition("/")
-    with suppress(InvalidInput):
-        period = period.strip()
-        per_ms = units.parse_duration_ms(name, f"1{period}" if period.isalpha() else period)
-        if per_ms and not period.isdigit():
-            return Rate(units.parse_count(name, tasks, least=1), per_ms)
-    raise InvalidInput(f'{name}={shown(value)} is not valid: write "100/s", "10/m" or "5/30s"')
-
-
-def _limit(name: str, value: object) -> int:
-    return units.parse_count(name, value, least=1)
-
-
-def _key(name: str, value: object) -> str:
-    if isinstance(value, str) and len(value) <= LONGEST_KEY and value.isprintable():
-        return value
-    raise InvalidInput(
-        f"{name}={shown(value)} is not valid: write up to {LONGEST_KEY} printable characters"
-    )
-
-
-class _Kind(NamedTuple):
-    attribute: str
-    parse: Callable[[str, Any], Any]
-    format: Callable[[Any], str] = str
-
-
-def _duration(attribute: str) -> _Kind:
-    return _Kind(attribute, units.parse_duration_ms, units.format_duration)
-
-
-KINDS = {
-    "cpu": _Kind("cpu_milli", _cpu, units.format_milli),
-    "memory": _Kind("memory_bytes", units.parse_bytes, units.format_bytes),
-    "gpu": _Kind("gpu_milli", _gpu, units.format_milli),
-    "gpu_memory": _Kind("gpu_memory_bytes", units.parse_bytes, units.format_bytes),
-    "resources": _Kind("resources", _resources, _json),
-    "concurrency": _Kind("concurrency", lambda n, v: units.parse_count(n, v, 1, MOST_CONCURRENCY)),
-    "require": _Kind("require", _labels, _json),
-    "prefer": _Kind("prefer", _labels, _json),
-    "spread": _Kind("spread", check_name),
-    "near": _Kind("near", check_name),
-    "within": _Kind("within_us", _within, lambda us: f"{units.format_milli(us)}ms"),
-    "backup": _Kind("backup", flag, json.dumps),
-    "on_disconnect": _Kind("on_disconnect", one_of("continue", "stop")),
-    "priority": _Kind("priority", one_of("high", "medium", "low")),
-    "group": _Kind("group", check_name),
-    "delay": _duration("delay_ms"),
-    "timeout": _Kind("timeout_ms", _timeout, units.format_duration),
-    "retries": _Kind("retries", units.parse_count),
-    "backoff": _duration("backoff_ms"),
-    "max_backoff": _duration("max_backoff_ms"),
-    "on_lost": _Kind("on_lost", one_of("retry", "fail")),
-    "stop_grace": _duration("stop_grace_ms"),
-    "keep": _duration("keep_ms"),
-    "keep_warm": _duration("keep_warm_ms"),
-    "queue_timeout": _Kind("queue_timeout_ms", _timeout, units.format_duration),
-    "unplaceable_timeout": _Kind("unplaceable_timeout_ms", _timeout, units.format_duration),
-    "key": _Kind("key", _key),
-    "preemptible": _Kind("preemptible", flag, json.dumps),
-    "max_running": _Kind("max_running", _limit),
-    "max_running_per_group": _Kind("max_running_per_group", _limit),
-    "rate": _Kind("rate", _rate),
-    "rate_per_group": _Kind("rate_per_group", _rate),
-    "on_parent_failure": _Kind("on_parent_failure", one_of("fail", "run")),
-}
-# Only Shunter sets these, but they are stored and travel with the options.
-_MARKS = {
-    "is_generator": _Kind("is_generator", flag),
-    "is_service": _Kind("is_service", flag),
-    "uses": _Kind("uses", lambda _, names: tuple(names.split())),
-    "generator": _Kind("generator", lambda _, run: run),
-    "schedule": _Kind("schedule", lambda _, schedule: schedule),
-    "scheduled_at": _Kind("scheduled_at", lambda _, at: int(at)),
-}
-STORED = KINDS | _MARKS
-CALL_ONLY = ("id", "at", "after")
-DECLARATION_ONLY = ("name", "retry_on", "ready", "uses")
-TIMING = ("every", "rest", "cron", "timezone", "overlap", "catch_up")
-_MERGED = ("require", "prefer")
-_TICK_OF_RUN = re.compile(r"@(now)?\d+$")
-UNSET = ""  # a call's field that puts a declared option back to its default
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -329,12 +157,12 @@ def merge(declared: Fields, call: Fields) -> Fields:
     merged = declared | call
     for name in _MERGED:
         if declared.get(name) and call.get(name):
-            merged[name] = _json(json.loads(declared[name]) | json.loads(call[name]))
+            merged[name] = canonical_json(json.loads(declared[name]) | json.loads(call[name]))
     return merged
 
 
 def options_of(fields: Mapping[str, str]) -> Options:
-    return options_from_text(_json(fields))
+    return options_from_text(canonical_json(fields))
 
 
 @lru_cache(maxsize=REMEMBERED_OPTIONS)

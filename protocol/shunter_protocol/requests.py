@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from shunter_protocol.messages import Bundle, Holdings, Reported
+from shunter_protocol.messages import Holdings, Reported
 from shunter_protocol.options import Options
+from shunter_protocol.records import Bundle
 
 
 @dataclass(slots=True)

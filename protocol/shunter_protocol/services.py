@@ -1,6 +1,7 @@
 """What the processes agree on about services and delays."""
 
-from shunter_protocol.messages import DelaysLoaded, DelaysMeasured, SiteSeen
+from shunter_protocol.messages import DelaysLoaded, DelaysMeasured
+from shunter_protocol.records import SiteSeen
 
 # With on_disconnect="stop", a worker ends the service this long after sending the last renewal
 # that was answered. The scheduler waits longer than that before it starts it elsewhere.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from shunter_protocol import cron, units
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.options import Fields, flag, one_of
+from shunter_protocol.option_kinds import flag, one_of
+from shunter_protocol.options import Fields
 
 RULES = ("every", "rest", "cron")
 

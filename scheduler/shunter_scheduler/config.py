@@ -8,7 +8,7 @@ from typing import Any
 
 from shunter_protocol import payloads, units
 from shunter_protocol.errors import InvalidInput, shown
-from shunter_protocol.options import flag, one_of
+from shunter_protocol.option_kinds import flag, one_of
 from shunter_scheduler.core.settings import Settings
 
 Parser = Callable[[str, object], object]

@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 
-from shunter_protocol.messages import Reported, Stage, Submitted
+from shunter_protocol.messages import Reported, Submitted
+from shunter_protocol.records import Stage
 from shunter_protocol.redis.link import Link
 from shunter_protocol.shape import MILLI_PER_CARD, Size, WorkerInfo
 from shunter_scheduler.core.commands import Assume, EndAttempt, Forget, Write

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from shunter_protocol.messages import ServiceRecord
 from shunter_protocol.options import Fields, merge, options_of
+from shunter_protocol.records import ServiceRecord
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link
 from shunter_scheduler.core.cluster.snapshot import Snapshot

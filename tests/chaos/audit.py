@@ -5,7 +5,7 @@ from collections import Counter
 from fnmatch import fnmatch
 
 from shunter import ResultTimeout, TaskFailed
-from shunter_protocol.messages import FINISHED_STATES, STATES
+from shunter_protocol.records import FINISHED_STATES, STATES
 from tests.chaos.rig import CPUS
 from tests.chaos.workload import nothing
 from tests.support.signals import has_ended

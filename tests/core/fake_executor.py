@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from shunter_protocol.messages import Failure
+from shunter_protocol.records import Failure
 from shunter_workers.supervisor import events
 
 START_MS = 30

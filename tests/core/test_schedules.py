@@ -5,8 +5,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from shunter_protocol.cron import check_cron, next_fire_ms
-from shunter_protocol.messages import Definition, Paused
+from shunter_protocol.messages import Paused
 from shunter_protocol.options import options_of
+from shunter_protocol.records import Definition
 from tests.core.world import World
 
 NEW_YORK = ZoneInfo("America/New_York")

@@ -1,7 +1,8 @@
 import pytest
 
-from shunter_protocol.messages import DrainIfIdle, Holdings, Paused, SlotOffer, Unholdable
+from shunter_protocol.messages import DrainIfIdle, Holdings, Paused, Unholdable
 from shunter_protocol.options import shape_id
+from shunter_protocol.records import SlotOffer
 from shunter_protocol.shape import Size
 from tests.core.world import World
 

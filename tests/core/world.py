@@ -6,8 +6,8 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from shunter_protocol import units
-from shunter_protocol.messages import Definition
 from shunter_protocol.options import options_of, shape_id, to_fields
+from shunter_protocol.records import Definition
 from shunter_protocol.requests import Submission
 from shunter_protocol.shape import WorkerInfo
 from shunter_protocol.timing import take_timing

@@ -6,6 +6,7 @@ import typer
 
 from shunter_console.main import build
 from shunter_protocol import options
+from shunter_protocol.option_kinds import KINDS
 from shunter_scheduler import config
 from tests.support.live import ROOT
 
@@ -20,7 +21,7 @@ def test_every_flag_is_in_the_manual_and_every_verb_in_the_reference():
         commands += inner.values()
         verbs |= set(inner)
         flags |= {name for each in command.params for name in each.opts if name.startswith("--")}
-    task_options = {f"--{name.replace('_', '-')}" for name in (*options.KINDS, *options.CALL_ONLY)}
+    task_options = {f"--{name.replace('_', '-')}" for name in (*KINDS, *options.CALL_ONLY)}
     assert {"--drain-grace", "--error-type"} <= flags
     assert flags - task_options - set(re.findall(r"--[\w-]+", MANUAL)) == set()
     assert verbs - set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", REFERENCE)))) == set()

@@ -9,6 +9,7 @@ import shunter
 from shunter_console.main import build
 from shunter_protocol import codec, messages, options
 from shunter_protocol.keys import Keys
+from shunter_protocol.option_kinds import KINDS
 from tests.support.live import ROOT
 
 
@@ -27,7 +28,7 @@ def keys():
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("tasks.md", [*options.KINDS, *options.CALL_ONLY]),
+        ("tasks.md", [*KINDS, *options.CALL_ONLY]),
         ("tasks.md", shunter.__all__),
         ("cli.md", commands()),
         ("redis.md", keys()),

@@ -1,7 +1,8 @@
 """The scheduler's counts, on the core with a fake clock."""
 
-from shunter_protocol.messages import Demand, Holdings, SlotOffer
+from shunter_protocol.messages import Holdings
 from shunter_protocol.options import options_of
+from shunter_protocol.records import Demand, SlotOffer
 from shunter_protocol.shape import Size
 from shunter_scheduler.core.cluster.tally import MOST_NAMES, OTHER_TASKS, Tally
 from shunter_scheduler.metrics import activity, supply

@@ -5,8 +5,9 @@ import itertools
 import pytest
 
 from shunter import App
-from shunter_protocol.messages import STATES, Bundle, Reported
+from shunter_protocol.messages import Reported
 from shunter_protocol.options import options_of
+from shunter_protocol.records import STATES, Bundle
 from shunter_protocol.redis import exchange
 from shunter_protocol.redis.link import Link
 from shunter_protocol.requests import Claim, Exchange, Report

@@ -1,6 +1,7 @@
 """`near` and `within`, and the moves that they cause."""
 
-from shunter_protocol.messages import DelaysMeasured, Move, MovesWanted
+from shunter_protocol.messages import DelaysMeasured, MovesWanted
+from shunter_protocol.records import Move
 from shunter_scheduler.core.services.optimizer import optimize
 
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from shunter_protocol.messages import Definition
+from shunter_protocol.records import Definition
 from shunter_protocol.services import FENCE_MS
 
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from shunter_protocol.messages import DelaysLoaded, ServiceRecord, ServiceStarted, ServiceStopped
+from shunter_protocol.messages import DelaysLoaded, ServiceStarted, ServiceStopped
 from shunter_protocol.options import options_of, to_fields
+from shunter_protocol.records import ServiceRecord
 from shunter_protocol.services import service_of
 from tests.core.fake_executor import Script
 from tests.core.world import World, ms

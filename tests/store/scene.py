@@ -2,8 +2,9 @@
 
 import itertools
 
-from shunter_protocol.messages import Reported, Stage
+from shunter_protocol.messages import Reported
 from shunter_protocol.options import options_of, to_fields
+from shunter_protocol.records import Stage
 from shunter_protocol.requests import Claim, Exchange, Report, Submission
 from shunter_protocol.shape import WorkerInfo
 from shunter_scheduler.core.commands import Assume

@@ -6,12 +6,21 @@ import pytest
 
 from shunter_protocol import messages as m
 from shunter_protocol.options import options_of, queue_id
+from shunter_protocol.records import (
+    Definition,
+    Demand,
+    Failure,
+    Page,
+    QueueRecord,
+    ScheduleRecord,
+    StageProgress,
+)
 from shunter_protocol.requests import Claim, Exchange
 from shunter_scheduler.core import commands as c
 from shunter_scheduler.store.base import Deposed
 from tests.store.scene import HOUR_MS, SETTINGS, submission, worker_info
 
-FAILURE = m.Failure("", "exception", "ValueError", "no")
+FAILURE = Failure("", "exception", "ValueError", "no")
 
 
 def kinds(events):
@@ -173,11 +182,11 @@ def test_only_the_stage_that_runs_a_task_can_end_its_attempt(scene, backend):
 
 def test_pages_are_read_in_order_and_checked_for_stale_ids(scene, backend):
     bundle = scene.submit("x", "y", "z")
-    record = m.QueueRecord("q", "task", bundle.options, length=3, last_page=3)
+    record = QueueRecord("q", "task", bundle.options, length=3, last_page=3)
     pages = {number: bundle.of([each]) for number, each in enumerate("xyz", 1)}
     scene.commit(c.SaveQueue(record, pages), c.SaveQueue(record, {2: None}))
     first = scene.store.read(c.ReadPages("q", 0, 1))
-    assert (first.pages, first.is_last) == ([m.Page(1, pages[1])], False)
+    assert (first.pages, first.is_last) == ([Page(1, pages[1])], False)
     backend.cancel("z")
     checked = scene.store.read(c.ReadPages("q", 0, 5, check=True))
     assert (checked.stale, checked.is_last) == ([[], ["z"]], True)
@@ -203,16 +212,16 @@ def test_a_tick_that_is_started_twice_makes_one_run(scene):
 
 def test_a_new_leader_recovers_all_that_was_committed(scene, backend):
     stage, unknown = scene.start("x"), scene.submit("y", resolved=False)
-    options, definition = stage.bundle.options, m.Definition("task", {"cpu": "2"})
-    queue, progress = m.QueueRecord("q", "task", options, 1), m.StageProgress(5, ["x"])
-    schedule = m.ScheduleRecord("hourly", "task", {"every": "1h"}, options, b"arguments")
+    options, definition = stage.bundle.options, Definition("task", {"cpu": "2"})
+    queue, progress = QueueRecord("q", "task", options, 1), StageProgress(5, ["x"])
+    schedule = ScheduleRecord("hourly", "task", {"every": "1h"}, options, b"arguments")
     backend.register([definition])
     backend.tell(m.Paused("task task", True))
     scene.exchange(draining=True)
     scene.commit(
         *(c.SaveQueue(queue, {}), c.SaveProgress(stage.id, progress), c.SaveSchedule(schedule)),
         *(c.Park(unknown, "task"), c.SaveRate("limit", 7), c.PublishReason("shape", "busy")),
-        *(c.PublishDemand("shape", m.Demand("task", options, 1, 1)), c.SetAside("a1", 9)),
+        *(c.PublishDemand("shape", Demand("task", options, 1, 1)), c.SetAside("a1", 9)),
     )
     found = scene.store.recover()
     assert (found.catalog, found.workers) == ([definition], [worker_info("a1")])

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from shunter_protocol.messages import Assign, Failure
+from shunter_protocol.messages import Assign
+from shunter_protocol.records import Failure
 from shunter_scheduler.core.machine import Core
 from shunter_scheduler.store.base import split
 from tests.store.backends import InMemory

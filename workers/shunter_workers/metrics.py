@@ -6,8 +6,8 @@ from typing import get_args
 
 from prometheus_client.core import Metric
 
-from shunter_protocol.messages import Ending
 from shunter_protocol.metrics import capacity, counter, gauge, total
+from shunter_protocol.records import Ending
 from shunter_protocol.shape import MILLI_PER_CARD, Size
 from shunter_workers.config import WorkerConfig
 from shunter_workers.supervisor.machine import Supervisor

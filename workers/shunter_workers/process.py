@@ -13,7 +13,8 @@ import msgpack
 import psutil
 
 from shunter_protocol import codec
-from shunter_protocol.messages import Failure, Registered
+from shunter_protocol.messages import Registered
+from shunter_protocol.records import Failure
 from shunter_protocol.timers import NEVER
 from shunter_workers import reaping
 from shunter_workers.executor import channels

@@ -6,8 +6,9 @@ from typing import Literal
 from shunter._inspect import generators
 from shunter_protocol import codec
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import Drain, DrainIfIdle, Paused, RunWanted, State
+from shunter_protocol.messages import Drain, DrainIfIdle, Paused, RunWanted
 from shunter_protocol.names import random_id
+from shunter_protocol.records import State
 from shunter_protocol.redis.link import Link
 from shunter_protocol.redis.writes import tell
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from shunter_protocol import codec
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import FINISHED_STATES, Page, QueueRecord, Stage, State, Submitted
+from shunter_protocol.messages import Submitted
 from shunter_protocol.options import Options
+from shunter_protocol.records import FINISHED_STATES, Page, QueueRecord, Stage, State
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from shunter._inspect import services, waiting
-from shunter_protocol.messages import STATES, SlotOffer, Stage
+from shunter_protocol.records import STATES, SlotOffer, Stage
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 from shunter_protocol.shape import Size

@@ -3,7 +3,7 @@
 from typing import Any
 
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import FINISHED_STATES, ScheduleRecord
+from shunter_protocol.records import FINISHED_STATES, ScheduleRecord
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 

@@ -4,7 +4,8 @@ from collections import Counter
 from typing import Any
 
 from shunter_protocol import codec
-from shunter_protocol.messages import DelaysLoaded, DelaysMeasured, ServiceRecord
+from shunter_protocol.messages import DelaysLoaded, DelaysMeasured
+from shunter_protocol.records import ServiceRecord
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.delays import read_delays
 from shunter_protocol.redis.link import Link

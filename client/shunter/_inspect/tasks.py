@@ -11,8 +11,9 @@ from shunter._errors import UnknownTask
 from shunter._inspect.candidates import Place, walk
 from shunter_protocol import payloads
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import State
-from shunter_protocol.options import KINDS, Options
+from shunter_protocol.option_kinds import KINDS
+from shunter_protocol.options import Options
+from shunter_protocol.records import State
 from shunter_protocol.redis.link import Link, Refused, pairs
 
 LISTED_ORDER: tuple[State, ...] = ("running", "waiting", "failed", "cancelled", "succeeded")

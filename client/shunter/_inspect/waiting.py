@@ -3,8 +3,8 @@
 from typing import Any
 
 from shunter_protocol import codec
-from shunter_protocol.messages import QueueRecord
 from shunter_protocol.options import Options, limit_id, shape_id
+from shunter_protocol.records import QueueRecord
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link, pairs
 

@@ -4,8 +4,9 @@ from shunter._errors import UnknownTask
 from shunter._inspect import services
 from shunter._inspect.autoscaler import efforts
 from shunter_protocol import codec
-from shunter_protocol.messages import QueueRecord, Stage
-from shunter_protocol.options import KINDS, limit_id, options_of, shape_id
+from shunter_protocol.option_kinds import KINDS
+from shunter_protocol.options import limit_id, options_of, shape_id
+from shunter_protocol.records import QueueRecord, Stage
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link
 from shunter_protocol.units import about_duration

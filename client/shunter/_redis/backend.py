@@ -9,7 +9,8 @@ from shunter._redis.outcomes import read_outcomes
 from shunter._redis.pool import Pool
 from shunter._redis.submits import Limits, Submits
 from shunter._redis.waiter import Waiter
-from shunter_protocol.messages import State, ToScheduler
+from shunter_protocol.messages import ToScheduler
+from shunter_protocol.records import State
 from shunter_protocol.redis.address import Address
 from shunter_protocol.redis.writes import tell
 from shunter_protocol.requests import Submission

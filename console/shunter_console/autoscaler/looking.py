@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from shunter._inspect import cluster
 from shunter_console.autoscaler.records import BusySlot, Sighting, View
-from shunter_protocol.messages import ServiceRecord, Stage
+from shunter_protocol.records import ServiceRecord, Stage
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.delays import read_delays
 from shunter_protocol.redis.link import Link

@@ -11,7 +11,7 @@ from shunter_console.autoscaler.pools import FLAGS, PLACEHOLDER, POOL_NAME, Pool
 from shunter_protocol import units
 from shunter_protocol.errors import InvalidInput, shown
 from shunter_protocol.names import check_name
-from shunter_protocol.options import KINDS, flag
+from shunter_protocol.option_kinds import KINDS, flag
 
 LOCAL_START_MS = 1000
 MOST_WORKERS = 100_000

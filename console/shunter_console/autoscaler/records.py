@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from shunter_protocol.messages import Demand, ServiceRecord
+from shunter_protocol.records import Demand, ServiceRecord
 from shunter_protocol.services import DelayRecord
 from shunter_protocol.shape import Shape, WorkerInfo
 

@@ -2,7 +2,7 @@
 
 from math import ceil
 
-from shunter_protocol.messages import Demand
+from shunter_protocol.records import Demand
 
 SHORTEST_START_MS = 1000
 # Tasks that have never run may be long or may take a millisecond. This many find out.

@@ -7,8 +7,8 @@ from itertools import product
 from prometheus_client.core import Metric
 
 from shunter._inspect import generators, services
-from shunter_protocol.messages import FINISHED_STATES, STATES
 from shunter_protocol.metrics import counter, gauge
+from shunter_protocol.records import FINISHED_STATES, STATES
 from shunter_protocol.redis.health import server_info
 from shunter_protocol.redis.link import Link, pairs
 from shunter_scheduler.core.queueing.order import WEIGHTS

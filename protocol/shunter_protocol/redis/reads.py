@@ -4,8 +4,8 @@ import json
 from typing import Any, NamedTuple, TypeVar
 
 from shunter_protocol import codec
-from shunter_protocol.messages import Definition, Demand, IdleSlots, SlotOffer
 from shunter_protocol.options import options_of
+from shunter_protocol.records import Definition, Demand, IdleSlots, SlotOffer
 from shunter_protocol.redis.link import Link, pairs
 from shunter_protocol.shape import WorkerInfo
 

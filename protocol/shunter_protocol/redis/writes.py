@@ -6,8 +6,9 @@ from itertools import chain
 
 from shunter_protocol import codec
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import Bundle, Paused, Registered, ToScheduler
+from shunter_protocol.messages import Paused, Registered, ToScheduler
 from shunter_protocol.options import queue_id
+from shunter_protocol.records import Bundle
 from shunter_protocol.redis.link import UPLOAD_TTL_MS, Link
 from shunter_protocol.requests import Submission
 

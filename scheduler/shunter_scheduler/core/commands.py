@@ -7,7 +7,9 @@ of the next cycle, so nothing that the core wrote can have changed in between.
 from dataclasses import dataclass
 from typing import Literal
 
-from shunter_protocol.messages import (
+from shunter_protocol.messages import ToWorker
+from shunter_protocol.options import Options
+from shunter_protocol.records import (
     Bundle,
     Demand,
     Failure,
@@ -17,9 +19,7 @@ from shunter_protocol.messages import (
     SlotOffer,
     Stage,
     StageProgress,
-    ToWorker,
 )
-from shunter_protocol.options import Options
 from shunter_protocol.requests import Submission
 from shunter_protocol.services import DelayRecord
 

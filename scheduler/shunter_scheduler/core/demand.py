@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from shunter_protocol.messages import Demand
 from shunter_protocol.options import shape_id
+from shunter_protocol.records import Demand
 from shunter_protocol.shape import Shape
 from shunter_scheduler.core.commands import Command, PublishDemand
 from shunter_scheduler.core.queueing.limits import Limits

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from shunter_protocol.messages import Bundle, Stage
+from shunter_protocol.records import Bundle, Stage
 from shunter_protocol.shape import Shape
 from shunter_scheduler.core.blocked import Blocked
 from shunter_scheduler.core.cluster.slots import Slot, SlotPool

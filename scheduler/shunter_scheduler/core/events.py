@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from shunter_protocol.messages import (
+from shunter_protocol.messages import Submitted, ToScheduler
+from shunter_protocol.records import (
     Definition,
     Page,
     QueueRecord,
@@ -10,8 +11,6 @@ from shunter_protocol.messages import (
     ServiceRecord,
     Stage,
     StageProgress,
-    Submitted,
-    ToScheduler,
 )
 from shunter_protocol.services import DelayRecord
 from shunter_protocol.shape import WorkerInfo

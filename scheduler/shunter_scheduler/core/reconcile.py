@@ -7,15 +7,13 @@ from shunter_protocol.messages import (
     Confirmed,
     Drain,
     DrainIfIdle,
-    Failure,
     Holdings,
     Reported,
     Revoked,
-    Stage,
-    StageProgress,
     WorkerLeft,
 )
 from shunter_protocol.options import queue_id
+from shunter_protocol.records import Failure, Stage, StageProgress
 from shunter_protocol.shape import Size
 from shunter_scheduler.core.cluster.ledger import HoldKind
 from shunter_scheduler.core.cluster.slots import Slot, SlotPool

@@ -6,8 +6,8 @@ from typing import Any, get_args
 
 from prometheus_client.core import HistogramMetricFamily, Metric
 
-from shunter_protocol.messages import Ending
 from shunter_protocol.metrics import counter, gauge
+from shunter_protocol.records import Ending
 from shunter_scheduler.core.cluster.tally import BOUNDS_S, MOST_NAMES, Durations, TaskTally
 from shunter_scheduler.core.machine import Core
 

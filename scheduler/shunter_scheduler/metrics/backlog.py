@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from prometheus_client.core import Metric
 
-from shunter_protocol.messages import Demand
 from shunter_protocol.metrics import gauge
 from shunter_protocol.options import limit_id
+from shunter_protocol.records import Demand
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.link import Link
 from shunter_protocol.units import format_bytes, format_milli

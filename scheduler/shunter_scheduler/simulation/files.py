@@ -9,7 +9,8 @@ from typing import TextIO
 from shunter_protocol import units
 from shunter_protocol.errors import InvalidInput, shown
 from shunter_protocol.names import check_name
-from shunter_protocol.options import KINDS, Options, options_of, to_fields
+from shunter_protocol.option_kinds import KINDS
+from shunter_protocol.options import Options, options_of, to_fields
 from shunter_protocol.shape import WorkerInfo
 from shunter_scheduler.simulation.model import Task
 from shunter_scheduler.simulation.sheet import Row, read_rows, write_rows

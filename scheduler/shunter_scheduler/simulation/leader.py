@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shunter_protocol.messages import Stage
+from shunter_protocol.records import Stage
 from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.blocked import TICK_MS
 from shunter_scheduler.core.commands import Assume, CancelRun, Send

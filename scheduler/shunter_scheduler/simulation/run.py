@@ -5,14 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from shunter_protocol.messages import (
-    DelaysLoaded,
-    MovesWanted,
-    ServiceRecord,
-    ServiceStarted,
-    ServiceStopped,
-)
+from shunter_protocol.messages import DelaysLoaded, MovesWanted, ServiceStarted, ServiceStopped
 from shunter_protocol.options import Options
+from shunter_protocol.records import ServiceRecord
 from shunter_protocol.requests import Submission
 from shunter_protocol.shape import Shape, WorkerInfo
 from shunter_protocol.timers import NEVER

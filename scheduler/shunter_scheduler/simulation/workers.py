@@ -4,15 +4,8 @@ import itertools
 from collections import deque
 from dataclasses import dataclass
 
-from shunter_protocol.messages import (
-    Assign,
-    Cancel,
-    Failure,
-    Preempt,
-    Reported,
-    ServiceStopped,
-    Stage,
-)
+from shunter_protocol.messages import Assign, Cancel, Preempt, Reported, ServiceStopped
+from shunter_protocol.records import Failure, Stage
 from shunter_protocol.requests import Answer, Claim, Exchange, Report
 from shunter_protocol.services import service_of
 from shunter_protocol.timers import Timers

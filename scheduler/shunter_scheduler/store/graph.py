@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from shunter_protocol import messages as m
+from shunter_protocol.records import State
 from shunter_scheduler.store.records import TaskRecord
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Graph:
         if parents or task.options.key:
             task.blocked = 0
 
-    def end(self, task_id: str, state: m.State, error: str = "") -> None:
+    def end(self, task_id: str, state: State, error: str = "") -> None:
         task = self._tasks[task_id]
         task.state, task.error = state, error
         self._note(task_id)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from shunter_protocol import messages as m
+from shunter_protocol.records import Bundle, Demand, Failure, Page, ServiceRecord
 from shunter_scheduler.core import commands as c
 from shunter_scheduler.core.events import (
     PagesChecked,
@@ -141,7 +142,7 @@ class MemoryStore:
                 self._forward(write)
             case c.PublishDemand(shape, None):
                 del data.demand[shape]
-            case c.PublishDemand(shape, m.Demand() as demand):
+            case c.PublishDemand(shape, Demand() as demand):
                 data.demand[shape] = demand
             case c.SetDeadline(bundle, kind, at):
                 for task_id, _ in data.waiting(bundle):
@@ -167,7 +168,7 @@ class MemoryStore:
                     data.cancel(run)
             case c.SaveService(service_id, None):
                 data.services.pop(service_id, None)
-            case c.SaveService(service_id, m.ServiceRecord() as service):
+            case c.SaveService(service_id, ServiceRecord() as service):
                 data.services[service_id] = service
             case c.CancelRun(run) if run in data.tasks:
                 data.cancel(run)
@@ -192,7 +193,7 @@ class MemoryStore:
     def _forward(self, write: c.Forward) -> None:
         data, [task_id] = self._data, write.bundle.ids
         if not data.graph.can_forward(task_id, write.target):
-            failure = m.Failure(task_id, "exception", "InvalidInput", "it returned a bad handle")
+            failure = Failure(task_id, "exception", "InvalidInput", "it returned a bad handle")
             self._end_attempt(c.EndAttempt(write.stage, write.bundle, failure, None))
             return
         self._park(write.bundle, "", 0)
@@ -201,7 +202,7 @@ class MemoryStore:
             task.state, task.worker, task.error = "waiting", "", ""
             data.graph.forward(task_id, write.target)
 
-    def _park(self, bundle: m.Bundle, unknown_name: str, due_at: int) -> None:
+    def _park(self, bundle: Bundle, unknown_name: str, due_at: int) -> None:
         for task_id, _ in self._data.waiting(bundle):
             parked = self._data.parked.setdefault(unknown_name, {})
             parked[task_id] = bundle.last_at if unknown_name else due_at
@@ -227,7 +228,7 @@ class MemoryStore:
         last = self._data.queues[read.queue].last_page if stored else read.after
         following = filter(stored.__contains__, range(read.after + 1, last + 1))
         numbers = list(islice(following, read.count))
-        pages = [m.Page(number, stored[number]) for number in numbers]
+        pages = [Page(number, stored[number]) for number in numbers]
         is_last = len(pages) < read.count
         if not read.check:
             return PagesRead(read.queue, pages, is_last)
@@ -244,7 +245,7 @@ class MemoryStore:
         for at, task_id in due:
             if (t := self._data.tasks.get(task_id)) and t.state == "waiting":
                 counts = (t.attempt, t.failures, t.losses, t.alone, False, t.avoid, t.favour)
-                bundle = m.Bundle([task_id], t.options, t.submitted_at, t.submitted_at, *counts)
+                bundle = Bundle([task_id], t.options, t.submitted_at, t.submitted_at, *counts)
                 until = None if read.unknown_name else at
                 tasks.append(
                     from_parked(t.name, bundle, t.resolved, t.blocked is not None, t.due_at, until)

@@ -8,6 +8,16 @@ from dataclasses import dataclass, field
 
 from shunter_protocol import messages as m
 from shunter_protocol.options import options_of, queue_id
+from shunter_protocol.records import (
+    Bundle,
+    Definition,
+    Demand,
+    QueueRecord,
+    ScheduleRecord,
+    ServiceRecord,
+    Stage,
+    StageProgress,
+)
 from shunter_protocol.requests import Answer, Claim, Exchange, Grant, Report, Submission
 from shunter_protocol.services import DelayRecord, delays_field
 from shunter_protocol.shape import WorkerInfo
@@ -28,22 +38,22 @@ class Namespace:
         default_factory=lambda: {"events": {}, "submit": {}}
     )
     tasks: dict[str, TaskRecord] = field(default_factory=dict)
-    catalog: dict[str, m.Definition] = field(default_factory=dict)
+    catalog: dict[str, Definition] = field(default_factory=dict)
     workers: dict[str, WorkerRecord] = field(default_factory=dict)
-    queues: dict[str, m.QueueRecord] = field(default_factory=dict)
-    pages: dict[str, dict[int, m.Bundle]] = field(default_factory=dict)
+    queues: dict[str, QueueRecord] = field(default_factory=dict)
+    pages: dict[str, dict[int, Bundle]] = field(default_factory=dict)
     parked: dict[str, dict[str, int]] = field(default_factory=dict)
-    stages: dict[str, m.Stage] = field(default_factory=dict)
-    progress: dict[str, m.StageProgress] = field(default_factory=dict)
+    stages: dict[str, Stage] = field(default_factory=dict)
+    progress: dict[str, StageProgress] = field(default_factory=dict)
     assumed: dict[str, tuple[str, int]] = field(default_factory=dict)  # worker, expiry
     claims: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
     paused: frozenset[str] = frozenset()
     rates: dict[str, int] = field(default_factory=dict)
-    schedules: dict[str, m.ScheduleRecord] = field(default_factory=dict)
-    services: dict[str, m.ServiceRecord] = field(default_factory=dict)
+    schedules: dict[str, ScheduleRecord] = field(default_factory=dict)
+    services: dict[str, ServiceRecord] = field(default_factory=dict)
     delays: dict[str, DelayRecord] = field(default_factory=dict)
-    demand: dict[str, m.Demand] = field(default_factory=dict)
+    demand: dict[str, Demand] = field(default_factory=dict)
     deadlines: dict[tuple[str, str], int] = field(default_factory=dict)  # by kind and task
     ranks: dict[str, float] = field(default_factory=dict)
 
@@ -58,7 +68,7 @@ class Namespace:
         if worker in self.workers:
             self.workers[worker].inbox.append(message)
 
-    def waiting(self, bundle: m.Bundle) -> Iterator[tuple[str, TaskRecord]]:
+    def waiting(self, bundle: Bundle) -> Iterator[tuple[str, TaskRecord]]:
         for task_id in bundle.ids:
             if (task := self.tasks.get(task_id)) and task.waits_for(bundle):
                 yield task_id, task
@@ -86,7 +96,7 @@ class Namespace:
             new[task.blocked is not None].append(task_id)
         for gated, ids in new.items():
             if ids:
-                bundle = m.Bundle(ids, options, self.now, self.now)
+                bundle = Bundle(ids, options, self.now, self.now)
                 event = m.Submitted(
                     name, bundle, submission.resolved, submission.due_at, gated=gated
                 )
@@ -135,7 +145,7 @@ class Namespace:
             self.parked.pop(unknown_name, None)
         return removed
 
-    def register(self, definitions: list[m.Definition], app: str = "") -> None:
+    def register(self, definitions: list[Definition], app: str = "") -> None:
         self.catalog.update({each.name: each for each in definitions})
         self.emit(m.Registered(definitions, app))
 

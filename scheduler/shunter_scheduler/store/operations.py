@@ -4,8 +4,8 @@ import json
 
 from shunter_protocol import codec, payloads
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import Demand, IdleSlots, Page
 from shunter_protocol.options import queue_id
+from shunter_protocol.records import Demand, IdleSlots, Page
 from shunter_protocol.redis.link import Link
 from shunter_protocol.redis.writes import bundle_for_lua, flat, submission_for_lua
 from shunter_scheduler.core import commands as c

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from shunter_protocol.messages import Bundle, Submitted
+from shunter_protocol.messages import Submitted
+from shunter_protocol.records import Bundle
 
 ALREADY_DUE = 1
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from shunter_protocol import messages as m
 from shunter_protocol.options import Options
+from shunter_protocol.records import FINISHED_STATES, Bundle, State
 from shunter_protocol.shape import WorkerInfo
 
 
@@ -15,7 +16,7 @@ class TaskRecord:
     submitted_at: int
     resolved: bool
     due_at: int = 0
-    state: m.State = "waiting"
+    state: State = "waiting"
     attempt: int = 0
     failures: int = 0
     losses: int = 0
@@ -35,13 +36,13 @@ class TaskRecord:
 
     @property
     def has_ended(self) -> bool:
-        return self.state in m.FINISHED_STATES
+        return self.state in FINISHED_STATES
 
     @property
     def has_failed(self) -> bool:
         return self.state in ("failed", "cancelled")
 
-    def waits_for(self, bundle: m.Bundle) -> bool:
+    def waits_for(self, bundle: Bundle) -> bool:
         return (
             self.state == "waiting"
             and self.submitted_at <= bundle.last_at

@@ -4,7 +4,11 @@ import time
 from collections.abc import Mapping, Sequence
 
 from shunter_protocol import codec
-from shunter_protocol.messages import (
+from shunter_protocol.messages import Submitted
+from shunter_protocol.names import random_id
+from shunter_protocol.option_kinds import STORED
+from shunter_protocol.options import options_of
+from shunter_protocol.records import (
     Bundle,
     Page,
     QueueRecord,
@@ -12,10 +16,7 @@ from shunter_protocol.messages import (
     ServiceRecord,
     Stage,
     StageProgress,
-    Submitted,
 )
-from shunter_protocol.names import random_id
-from shunter_protocol.options import STORED, options_of
 from shunter_protocol.redis import reads
 from shunter_protocol.redis.delays import read_delays
 from shunter_protocol.redis.link import Forbidden, Link, after

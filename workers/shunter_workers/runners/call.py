@@ -19,8 +19,8 @@ from shunter._handles import Handle
 from shunter._parents import arguments_for
 from shunter_protocol import codec, payloads
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import Failure
-from shunter_protocol.options import MOST_CONCURRENCY
+from shunter_protocol.option_kinds import MOST_CONCURRENCY
+from shunter_protocol.records import Failure
 from shunter_workers.executor.channels import FAILED, PROGRESS
 from shunter_workers.executor.ends import Call, Uplink
 from shunter_workers.runners.command import CommandFailed

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shunter_protocol.messages import Ending, Failure
+from shunter_protocol.records import Ending, Failure
 from shunter_protocol.requests import Grant
 from shunter_protocol.timers import Timers
 from shunter_protocol.units import about_bytes, format_duration

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from shunter_protocol.messages import Failure, ToWorker
+from shunter_protocol.messages import ToWorker
+from shunter_protocol.records import Failure
 from shunter_protocol.requests import Answer
 
 COULD_NOT_START = "could not start: "

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shunter_protocol.messages import Stage
+from shunter_protocol.records import Stage
 
 
 class Setting(NamedTuple):

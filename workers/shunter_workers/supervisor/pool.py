@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 
-from shunter_protocol.messages import SlotOffer, Stage
+from shunter_protocol.records import SlotOffer, Stage
 from shunter_protocol.shape import MILLI_PER_CARD, Size, WorkerInfo
 from shunter_protocol.timers import Timers
 from shunter_workers.supervisor.instructions import Instruction, Kill, Setting, Spawn

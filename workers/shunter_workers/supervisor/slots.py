@@ -1,6 +1,6 @@
 """Gives each stage a slot and an executor, and never more than the worker has room for."""
 
-from shunter_protocol.messages import SlotOffer
+from shunter_protocol.records import SlotOffer
 from shunter_protocol.shape import WorkerInfo
 from shunter_workers.supervisor.pool import Pool
 from shunter_workers.supervisor.state import Job, Slot

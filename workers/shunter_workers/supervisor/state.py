@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from shunter_protocol.messages import Failure, Reported, Stage
+from shunter_protocol.messages import Reported
+from shunter_protocol.records import Failure, Stage
 from shunter_protocol.requests import Report
 from shunter_protocol.shape import Size
 from shunter_workers.supervisor.instructions import Setting

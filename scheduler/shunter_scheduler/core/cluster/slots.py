@@ -7,7 +7,8 @@ worker before whatever takes its room, so the placer may count that room as free
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from shunter_protocol.messages import ReleaseSlot, SlotOffer
+from shunter_protocol.messages import ReleaseSlot
+from shunter_protocol.records import SlotOffer
 from shunter_protocol.shape import Shape, Size
 from shunter_protocol.timers import NEVER, Timers
 from shunter_scheduler.core.cluster.ledger import Hold

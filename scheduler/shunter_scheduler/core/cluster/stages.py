@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from shunter_protocol.messages import Stage, StageProgress
+from shunter_protocol.records import Stage, StageProgress
 from shunter_protocol.timers import Timers
 from shunter_scheduler.core.cluster.slots import Slot, SlotPool
 from shunter_scheduler.core.commands import Assume, Command, Forget, Revoke, SaveProgress

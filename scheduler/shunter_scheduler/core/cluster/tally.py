@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
 
-from shunter_protocol.messages import Stage
+from shunter_protocol.records import Stage
 
 BOUNDS_S = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 900, 3600, 21600)
 MOST_NAMES = 200

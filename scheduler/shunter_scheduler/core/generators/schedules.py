@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from shunter_protocol import payloads
-from shunter_protocol.messages import Registered, RunEnded, ScheduleRecord
+from shunter_protocol.messages import Registered, RunEnded
 from shunter_protocol.options import options_of
+from shunter_protocol.records import ScheduleRecord
 from shunter_protocol.requests import Submission
 from shunter_protocol.timers import Timers
 from shunter_protocol.timing import Timing

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shunter_protocol.messages import Paused
-from shunter_protocol.options import Options, Rate, limit_id
+from shunter_protocol.option_kinds import Rate
+from shunter_protocol.options import Options, limit_id
 from shunter_protocol.shape import Shape
 from shunter_protocol.timers import NEVER, Timers
 from shunter_scheduler.core.cluster.stages import LiveStage

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import replace
 
-from shunter_protocol.messages import Bundle, Page, QueueRecord
+from shunter_protocol.records import Bundle, Page, QueueRecord
 from shunter_scheduler.core.commands import ReadPages, SaveQueue
 from shunter_scheduler.core.events import PagesChecked, PagesRead
 

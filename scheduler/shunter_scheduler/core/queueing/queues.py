@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from shunter_protocol.messages import Bundle, QueueRecord
 from shunter_protocol.options import queue_id
+from shunter_protocol.records import Bundle, QueueRecord
 from shunter_scheduler.core.commands import Command, DropQueue
 from shunter_scheduler.core.events import PagesChecked, PagesRead
 from shunter_scheduler.core.placement.placer import Placer

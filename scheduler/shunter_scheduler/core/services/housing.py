@@ -3,7 +3,7 @@
 import heapq
 from functools import cached_property
 
-from shunter_protocol.messages import Move
+from shunter_protocol.records import Move
 from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.cluster.workers import Changes
 from shunter_scheduler.core.placement.placer import Placer

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from shunter_protocol import messages
-from shunter_protocol.messages import Demand, ServiceRecord
 from shunter_protocol.options import shape_id
+from shunter_protocol.records import Demand, ServiceRecord
 from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.commands import Command
 from shunter_scheduler.core.demand import Demands

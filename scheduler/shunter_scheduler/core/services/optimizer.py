@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from shunter_protocol.messages import Move
+from shunter_protocol.records import Move
 from shunter_scheduler.core.services.book import NOWHERE, Book, Service
 from shunter_scheduler.core.services.planner import Planner
 from shunter_scheduler.core.services.search import Search, cost_of

@@ -2,7 +2,8 @@
 
 from collections.abc import Container
 
-from shunter_protocol.messages import DelaysLoaded, DelaysMeasured, SiteSeen
+from shunter_protocol.messages import DelaysLoaded, DelaysMeasured
+from shunter_protocol.records import SiteSeen
 from shunter_protocol.services import DelayRecord, delays_field
 from shunter_protocol.shape import WorkerInfo
 from shunter_scheduler.core.cluster.workers import Cluster

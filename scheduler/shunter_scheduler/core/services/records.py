@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shunter_protocol.messages import ServiceRecord
+from shunter_protocol.records import ServiceRecord
 from shunter_scheduler.core.commands import Command, SaveService
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import Bundle, Failure, Stage
+from shunter_protocol.records import Bundle, Failure, Stage
 from shunter_protocol.requests import Submission
 from shunter_protocol.services import FENCE_MS, service_of
 from shunter_protocol.timers import Timers

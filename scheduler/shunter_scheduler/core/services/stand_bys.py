@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from shunter_protocol.messages import ServiceRecord, SlotOffer, StandBy
+from shunter_protocol.messages import StandBy
+from shunter_protocol.records import ServiceRecord, SlotOffer
 from shunter_protocol.shape import Size
 from shunter_scheduler.core.cluster.room import Cards
 from shunter_scheduler.core.commands import Command, Send

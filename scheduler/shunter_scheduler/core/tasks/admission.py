@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from shunter_protocol.errors import InvalidInput
-from shunter_protocol.messages import Bundle, Definition, Submitted
+from shunter_protocol.messages import Submitted
 from shunter_protocol.names import COMMAND_TASK
 from shunter_protocol.options import check_combination, check_origin, merge, options_of
+from shunter_protocol.records import Bundle, Definition
 from shunter_protocol.timers import NEVER
 from shunter_scheduler.core.commands import (
     Block,

@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable
 from dataclasses import replace
 
-from shunter_protocol.messages import Failure, Stage
 from shunter_protocol.options import Options
+from shunter_protocol.records import Failure, Stage
 from shunter_scheduler.core.commands import Command, EndAttempt, Forward
 from shunter_scheduler.core.tasks.admission import Admission
 

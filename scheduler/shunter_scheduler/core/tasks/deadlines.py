@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from shunter_protocol.messages import Bundle
 from shunter_protocol.options import Options, shape_id
+from shunter_protocol.records import Bundle
 from shunter_protocol.shape import Shape
 from shunter_protocol.timers import NEVER
 from shunter_protocol.units import format_duration

@@ -1,0 +1,223 @@
+"""What Redis stores besides tasks, and what messages carry. Times are Redis's, in ms."""
+
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import Annotated, Literal, get_args
+
+from pydantic import PlainSerializer, PlainValidator
+
+from shunter_protocol.options import Options, options_from_text
+from shunter_protocol.shape import Size
+
+State = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
+STATES: tuple[State, ...] = get_args(State)
+FINISHED_STATES = STATES[2:]
+
+# How an attempt ends without a result. The first three use `retries`, the next two use the
+# allowance for lost attempts, and the rest cost nothing. "forwarded" returned a handle.
+Ending = Literal[
+    "exception", "timeout", "memory", "signal", "lost", "retry", "interrupted", "forwarded"
+]
+
+# Far shorter than a finished task is kept, so that no id is used twice within one bundle's span.
+BUNDLE_SPAN_MS = 1000
+
+WireOptions = Annotated[
+    Options,
+    PlainValidator(lambda text: options_from_text(text)),
+    PlainSerializer(lambda options: options.text),
+]
+
+
+_history = attrgetter("attempt", "failures", "losses", "alone", "bulky", "avoid", "favour")
+
+
+@dataclass(slots=True)
+class Bundle:
+    """Tasks that differ only in id and arguments.
+
+    A bundle refers to tasks and doesn't own them. It is valid for a task that waits, has made
+    exactly `attempt` attempts, and was submitted no later than `last_at`. So a stale or doubled
+    bundle is harmless: the claim skips what is not valid.
+    """
+
+    ids: list[str]
+    options: WireOptions
+    first_at: int
+    last_at: int
+    attempt: int = 0
+    failures: int = 0
+    losses: int = 0
+    alone: bool = False  # suspected of killing its process, so it shares that with nothing
+    bulky: bool = False  # has large arguments
+    avoid: str = ""  # the worker where it last went wrong
+    favour: str = ""  # the worker of its parent, or of its last attempt
+    ready_at: int = 0  # when it joined its queue, if it had to wait for something first
+
+    def of(self, ids: list[str]) -> "Bundle":
+        rest = self.attempt, self.failures, self.losses, self.alone, self.bulky, self.avoid
+        return Bundle(
+            ids, self.options, self.first_at, self.last_at, *rest, self.favour, self.ready_at
+        )
+
+    def joins(self, other: "Bundle") -> bool:
+        span_ms = max(self.last_at, other.last_at) - min(self.first_at, other.first_at)
+        return (
+            max(span_ms, abs(self.ready_at - other.ready_at)) <= BUNDLE_SPAN_MS
+            and self.options.text == other.options.text
+            and _history(self) == _history(other)
+        )
+
+    def joined(self, other: "Bundle") -> "Bundle":
+        return replace(
+            self,
+            ids=self.ids + other.ids,
+            first_at=min(self.first_at, other.first_at),
+            last_at=max(self.last_at, other.last_at),
+            ready_at=max(self.ready_at, other.ready_at),
+        )
+
+
+@dataclass(slots=True)
+class Definition:
+    """One task of the catalog."""
+
+    name: str
+    options: dict[str, str]
+    is_async: bool = False
+    timing: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class ScheduleRecord:
+    id: str
+    task: str
+    timing: dict[str, str]
+    options: WireOptions
+    arguments: bytes
+    resolved: bool = False
+    is_generator: bool = False
+    app: str = ""  # the module that declares it; none if it was started at run time
+    app_tasks: list[str] = field(default_factory=list)
+    next_at: int = 0  # 0 while there is no next tick yet, or no more
+    last_at: int = 0
+    last_run: str = ""
+    last_error: str = ""
+    runs: list[str] = field(default_factory=list)  # those that have not ended
+    missed: int = 0
+    is_wanted_now: bool = False
+
+
+@dataclass(slots=True)
+class ServiceRecord:
+    id: str
+    task: str
+    options: WireOptions
+    arguments: bytes
+    host: str = ""  # an incarnation, as is `backup`
+    host_name: str = ""  # that of the last host, while it has none
+    cards: tuple[int, ...] = ()
+    unit: str = ""  # what fails together with the host
+    backup: str = ""
+    backup_name: str = ""
+    backup_cards: tuple[int, ...] = ()
+    reason: str = ""  # why it has no host, or no backup
+    is_out_of_range: bool = False  # and has nowhere to go
+    run: str = ""
+    starts: int = 0
+    moves: int = 0
+    failures: int = 0  # in a row
+    last_error: str = ""
+    due_at: int = 0  # when its backoff ends
+    fenced_until: int = 0  # an earlier copy may run until then
+
+
+@dataclass(slots=True)
+class Move:
+    service: str
+    host: str  # names of workers
+    backup: str = ""
+
+
+@dataclass(slots=True)
+class SiteSeen:
+    """Kept after the worker has gone, because it may be an origin."""
+
+    worker: str  # its name
+    site: str
+
+
+@dataclass(slots=True)
+class QueueRecord:
+    id: str
+    task: str
+    options: WireOptions  # of any of its tasks: they agree on all that makes the queue
+    length: int = 0
+    oldest_at: int = 0
+    first_page: int = 1
+    last_page: int = 0
+    taken: dict[int, int] = field(default_factory=dict)  # ids gone from the front of a page
+
+
+@dataclass(slots=True)
+class Page:
+    number: int
+    bundle: Bundle
+
+
+@dataclass(slots=True)
+class Stage:
+    id: str
+    task: str
+    bundle: Bundle
+    worker: str
+    slot: str
+    cards: tuple[int, ...] = ()
+    why: str = ""
+    assumed_at: int = 0
+    follows: bool = False  # it runs after the other stages in its slot
+
+
+@dataclass(slots=True)
+class StageProgress:
+    """What the scheduler has read about a confirmed stage."""
+
+    started_at: int = 0  # 0 until the worker takes its tasks
+    open: list[str] | None = None  # None while it is all of them
+
+
+@dataclass(slots=True)
+class Failure:
+    id: str
+    ending: Ending
+    error_type: str
+    error: str
+    traceback: str = ""
+    retryable: bool = True
+    after_ms: int | None = None  # the wait that `Retry` asked for
+    shared: bool = False  # other tasks were in the process, so the cause may be any of them
+    result: bytes = b""  # a failed command still has output
+    made_progress: bool = False  # a generator got further, so its backoff starts afresh
+
+
+@dataclass(slots=True)
+class SlotOffer:
+    id: str
+    size: Size
+    cards: tuple[int, ...] = ()
+
+
+@dataclass(slots=True)
+class IdleSlots:
+    slots: list[SlotOffer]
+
+
+@dataclass(slots=True)
+class Demand:
+    """What one shape lacks. `slots` more would start all its tasks that could start now."""
+
+    task: str
+    options: WireOptions
+    tasks: int
+    slots: int
+    task_ms: int = 0  # 0 if it has not been measured
