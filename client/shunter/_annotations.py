@@ -1,18 +1,63 @@
 """Builds what turns plain data into the type that an annotation names."""
 
+import inspect
 import sys
 import types
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pydantic
 import typing_extensions
+from pydantic_core import SchemaError
 
+from shunter_protocol.errors import InvalidInput, shown
+
+_EXACT = (int, str, float, bool, bytes)
 _CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True)
 
 
-def validator_for(kind: Any) -> Callable[[Any], Any]:
+class Converter(NamedTuple):
+    exact: type | None  # a value of this type needs no converting
+    convert: Callable[[Any], Any]
+
+
+def converter_for(
+    annotation: Any, function: Callable[..., Any], what: str, task: str
+) -> Converter | None:
+    """None where the annotation says nothing that can be checked."""
+    try:
+        holder = types.SimpleNamespace(__annotations__={"value": annotation})
+        names = getattr(inspect.unwrap(function), "__globals__", {})
+        kind = typing.get_type_hints(holder, names, include_extras=True)["value"]
+        if kind in (Any, object, type(None)):
+            return None
+        validate = _validator_for(kind)
+    except SchemaError:  # a protocol
+        return None
+    except (NameError, AttributeError, TypeError, pydantic.PydanticUserError) as error:
+        # Going on without it would hand the task a dict or a str in place of its type.
+        cause = str(error).splitlines()[0].rstrip(".")
+        fix = ": import or define it at the top of the module, outside TYPE_CHECKING"
+        raise InvalidInput(
+            f"the annotation of {what} of {task} can't be used: "
+            f"{cause}{fix if isinstance(error, NameError) else ''}"
+        ) from None
+
+    def convert(value: Any) -> Any:
+        try:
+            return validate(value)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            where = "".join(f"[{part!r}]" for part in first["loc"][1:])
+            raise InvalidInput(
+                f"{what}{where} of {task} is {shown(first['input'])}: {first['msg']}"
+            ) from None
+
+    return Converter(kind if kind in _EXACT else None, convert)
+
+
+def _validator_for(kind: Any) -> Callable[[Any], Any]:
     """The place in each of its errors starts with an index that is not the caller's."""
     if sys.version_info < (3, 12):
         kind = _with_backported_typed_dicts(kind, ())

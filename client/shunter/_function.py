@@ -1,28 +1,18 @@
 """A task's function, with its arguments and result converted as its annotations say."""
 
 import inspect
-import typing
 from collections.abc import Callable, Container
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import pydantic
-from pydantic_core import SchemaError
-
-from shunter._annotations import validator_for
 from shunter_protocol import payloads
-from shunter_protocol.errors import InvalidInput, shown
+from shunter_protocol.errors import InvalidInput
 
-Convert = Callable[[Any], Any]
-_Plan = list[tuple[int | str, type | None, Convert]]
+if TYPE_CHECKING:
+    from shunter._annotations import Converter
+
+_Plan = list[tuple[int | str, type | None, Callable[[Any], Any]]]
 MOST_PLANS = 256
-_EXACT = (int, str, float, bool, bytes)
-
-
-class _Converter(NamedTuple):
-    exact: type | None  # a value of this type needs no converting
-    convert: Convert
 
 
 class Function:
@@ -35,7 +25,7 @@ class Function:
         self.is_async = inspect.iscoroutinefunction(call)
         self._signature = inspect.signature(call)
         self._plans: dict[object, _Plan] = {}
-        self._converters: dict[str, _Converter | None] = {}
+        self._converters: dict[str, Converter | None] = {}
 
     def unpack_arguments(self, payload: bytes) -> tuple[list[Any], dict[str, Any]]:
         return self.converted(*payloads.unpack(payload))
@@ -76,46 +66,19 @@ class Function:
                 plan += [(place, *converter) for place in places]
         return plan
 
-    def _convert_argument(self, name: str) -> _Converter | None:
+    def _convert_argument(self, name: str) -> "Converter | None":
         if name not in self._converters:
             annotation = self._signature.parameters[name].annotation
             self._converters[name] = self._converter(f"argument {name}", annotation)
         return self._converters[name]
 
     @cached_property
-    def _convert_result(self) -> _Converter | None:
+    def _convert_result(self) -> "Converter | None":
         return self._converter("the result", self._signature.return_annotation)
 
-    def _converter(self, what: str, annotation: Any) -> _Converter | None:
-        """None where the annotation says nothing that can be checked."""
+    def _converter(self, what: str, annotation: Any) -> "Converter | None":
         if annotation is inspect.Signature.empty:
             return None
-        try:
-            holder = SimpleNamespace(__annotations__={"value": annotation})
-            names = getattr(inspect.unwrap(self.call), "__globals__", {})
-            kind = typing.get_type_hints(holder, names, include_extras=True)["value"]
-            if kind in (Any, object, type(None)):
-                return None
-            validate = validator_for(kind)
-        except SchemaError:  # a protocol
-            return None
-        except (NameError, AttributeError, TypeError, pydantic.PydanticUserError) as error:
-            # Going on without it would hand the task a dict or a str in place of its type.
-            cause = str(error).splitlines()[0].rstrip(".")
-            fix = ": import or define it at the top of the module, outside TYPE_CHECKING"
-            raise InvalidInput(
-                f"the annotation of {what} of {self.name} can't be used: "
-                f"{cause}{fix if isinstance(error, NameError) else ''}"
-            ) from None
+        from shunter._annotations import converter_for  # not at the top: pydantic is slow to import
 
-        def convert(value: Any) -> Any:
-            try:
-                return validate(value)
-            except pydantic.ValidationError as error:
-                first = error.errors()[0]
-                where = "".join(f"[{part!r}]" for part in first["loc"][1:])
-                raise InvalidInput(
-                    f"{what}{where} of {self.name} is {shown(first['input'])}: {first['msg']}"
-                ) from None
-
-        return _Converter(kind if kind in _EXACT else None, convert)
+        return converter_for(annotation, self.call, what, self.name)

@@ -11,6 +11,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from shunter_protocol.errors import InvalidInput, shown
@@ -96,6 +97,16 @@ class Options:
 
     def __repr__(self) -> str:
         return f"Options({self.text})"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> object:
+        """In a message, options travel as their text."""
+        from pydantic_core import core_schema  # not at the top: it slows `import shunter`
+
+        as_text = core_schema.plain_serializer_function_ser_schema(attrgetter("text"))
+        return core_schema.no_info_plain_validator_function(
+            options_from_text, serialization=as_text
+        )
 
     @cached_property
     def size(self) -> Size:

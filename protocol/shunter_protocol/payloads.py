@@ -16,8 +16,6 @@ from typing import Any, NoReturn
 from uuid import UUID
 
 import msgpack
-import pydantic
-import pydantic_core
 
 from shunter_protocol.errors import InvalidInput
 from shunter_protocol.units import about_bytes, parse_bytes
@@ -52,6 +50,10 @@ def _plain(value: Any, parents: list[str] | None = None) -> Any:
         ids = value._referent()
         parents += [ids] if isinstance(ids, str) else ids
         return _reference(ids) if isinstance(ids, str) else list(map(_reference, ids))
+    # Not at the top: they are a third of the time that `import shunter` would take.
+    import pydantic
+    import pydantic_core
+
     if isinstance(value, int):
         size = value.bit_length() // 8 + 1
         return msgpack.ExtType(_BIG_INTEGER, value.to_bytes(size, signed=True))

@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Annotated, Literal, get_args
+from typing import Literal, get_args
 
-from pydantic import PlainSerializer, PlainValidator
-
-from shunter_protocol.options import Options, options_from_text
+from shunter_protocol.options import Options
 from shunter_protocol.shape import Size
 
 State = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
@@ -22,13 +20,6 @@ Ending = Literal[
 # Far shorter than a finished task is kept, so that no id is used twice within one bundle's span.
 BUNDLE_SPAN_MS = 1000
 
-WireOptions = Annotated[
-    Options,
-    PlainValidator(lambda text: options_from_text(text)),
-    PlainSerializer(lambda options: options.text),
-]
-
-
 _history = attrgetter("attempt", "failures", "losses", "alone", "bulky", "avoid", "favour")
 
 
@@ -42,7 +33,7 @@ class Bundle:
     """
 
     ids: list[str]
-    options: WireOptions
+    options: Options
     first_at: int
     last_at: int
     attempt: int = 0
@@ -93,7 +84,7 @@ class ScheduleRecord:
     id: str
     task: str
     timing: dict[str, str]
-    options: WireOptions
+    options: Options
     arguments: bytes
     resolved: bool = False
     is_generator: bool = False
@@ -112,7 +103,7 @@ class ScheduleRecord:
 class ServiceRecord:
     id: str
     task: str
-    options: WireOptions
+    options: Options
     arguments: bytes
     host: str = ""  # an incarnation, as is `backup`
     host_name: str = ""  # that of the last host, while it has none
@@ -151,7 +142,7 @@ class SiteSeen:
 class QueueRecord:
     id: str
     task: str
-    options: WireOptions  # of any of its tasks: they agree on all that makes the queue
+    options: Options  # of any of its tasks: they agree on all that makes the queue
     length: int = 0
     oldest_at: int = 0
     first_page: int = 1
@@ -217,7 +208,7 @@ class Demand:
     """What one shape lacks. `slots` more would start all its tasks that could start now."""
 
     task: str
-    options: WireOptions
+    options: Options
     tasks: int
     slots: int
     task_ms: int = 0  # 0 if it has not been measured
