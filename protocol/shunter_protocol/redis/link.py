@@ -115,10 +115,6 @@ class Link:
             return "nothing listens there; start Redis or `shunter dev APP`, or set SHUNTER_URL"
         return str(error)
 
-    @property
-    def is_open(self) -> bool:
-        return bool(self._connection.is_connected)
-
     def _open(self) -> Any:
         if not self._connection.is_connected:
             raise Unavailable(f"can't reach Redis at {self.address}: the connection is closed")
