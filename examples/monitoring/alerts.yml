@@ -23,7 +23,7 @@ groups:
           summary: "{{ $labels.instance }} is not doing its job. Its /readyz says why."
 
       - alert: ShunterLongWait
-        expr: max by (job, priority) (shunter_oldest_wait_seconds{reason="capacity", priority!="low"}) > 600
+        expr: max by (job, priority) (shunter_oldest_wait_seconds{reason="busy", priority!="low"}) > 600
         for: 5m
         labels: { severity: warning }
         annotations:

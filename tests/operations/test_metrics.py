@@ -48,13 +48,13 @@ def test_the_leader_and_a_worker_count_what_ran_and_say_what_waits(live, gate):
     everyday.hold.options(max_running=1).map([gate.folder] * 7)
     live.inspect(tell, Paused("task echo", True))
     everyday.echo.map(range(8))
-    leader.reaches(3, "waiting_tasks", priority="high", reason="capacity")
+    leader.reaches(3, "waiting_tasks", priority="high", reason="busy")
     leader.reaches(4, "waiting_tasks", priority="low", reason="unplaceable")
-    reasons = {"delayed": 5, "dependency": 1, "unknown_task": 6, "limit": 7, "paused": 8}
+    reasons = {"delayed": 5, "blocked": 1, "unknown_task": 6, "limit": 7, "paused": 8}
     for reason, count in reasons.items():
         leader.reaches(count, "waiting_tasks", reason=reason)
     assert leader.value("waiting_tasks") == leader.value("tasks", state="waiting") == 34
-    assert leader.value("oldest_wait_seconds", priority="high", reason="capacity") > 0
+    assert leader.value("oldest_wait_seconds", priority="high", reason="busy") > 0
     leader.reaches(4, "demand_slots", task="add", cpu="1", gpu="1", require="zone=eu|us")
     leader.reaches(7, "demand_slots")
     for end, prefix in ((leader, "capacity"), (worker, "worker")):

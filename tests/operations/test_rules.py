@@ -117,7 +117,7 @@ SYMPTOMS = {
     "NoLeader": ("shunter_leading{}", "1+0", "0+0"),
     "LeaderFlapping": ("shunter_leader_terms_total{}", "1+0", "1+1"),
     "ProcessNotReady": ("shunter_ready{}", "1+0", "0+0"),
-    "LongWait": ('shunter_oldest_wait_seconds{reason="capacity",priority="high"}', "9+0", "0+60"),
+    "LongWait": ('shunter_oldest_wait_seconds{reason="busy",priority="high"}', "9+0", "0+60"),
     "TasksCannotRun": ('shunter_waiting_tasks{reason="unplaceable"}', "0+0", "1+0"),
     "ManyFailures": ('shunter_outcomes_total{state="failed"}', "0+1", "0+50"),
     "AttemptsKilled": ('shunter_attempts_total{task="t",ending="memory"}', "3+0", "0+1"),

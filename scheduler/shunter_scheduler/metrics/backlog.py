@@ -20,7 +20,7 @@ from shunter_scheduler.core.machine import Core
 from shunter_scheduler.core.queueing.order import WEIGHTS
 from shunter_scheduler.core.queueing.queue import Queue
 
-QUEUE_REASONS = ("capacity", "unplaceable", "limit", "paused")
+QUEUE_REASONS = ("busy", "unplaceable", "limit", "paused")
 QUEUES_PER_LOCK = 50
 MOST_SHAPES = 200
 LONGEST_LABEL = 200
@@ -59,7 +59,7 @@ def _reason(core: Core, queue: Queue, fits: dict[object, bool]) -> str:
         return "limit"
     if queue.shape not in fits:
         fits[queue.shape] = core.placer.could_ever_hold(queue.shape)
-    return "capacity" if fits[queue.shape] else "unplaceable"
+    return "busy" if fits[queue.shape] else "unplaceable"
 
 
 def describe(queued: Queued, link: Link) -> Iterator[Metric]:
@@ -69,7 +69,7 @@ def describe(queued: Queued, link: Link) -> Iterator[Metric]:
         [("ZCARD", keys.delayed), ("SCARD", keys.blocked), *unknown]
     )
     # These are in no queue, and to learn their priorities would be to read every one.
-    aside = {"delayed": delayed, "dependency": blocked, "unknown_task": sum(parked)}
+    aside = {"delayed": delayed, "blocked": blocked, "unknown_task": sum(parked)}
     waiting = {**queued.tasks, **{("unknown", reason): n for reason, n in aside.items()}}
     yield gauge("waiting_tasks", "Tasks that wait.", waiting, "priority", "reason")
     ages = {key: max(0, now - queued.oldest_at.get(key, now)) / 1000 for key in queued.tasks}
