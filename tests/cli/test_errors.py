@@ -6,6 +6,7 @@ from shunter import InvalidInput
 from shunter._local.server import Server, free_port
 from shunter_scheduler.config import load_settings
 from tests.apps import everyday
+from tests.support.waiting import until
 
 APP = everyday.__name__
 
@@ -35,6 +36,14 @@ def refusal(live, *arguments, **where):
 def test_a_mistake_gets_one_line_that_names_the_fix(live, arguments, words):
     [line] = refusal(live, *arguments).splitlines()
     assert words in line
+
+
+def test_why_of_a_schedule_points_to_the_generators(live):
+    live.scheduler()
+    live.use(everyday.app)
+    everyday.add.options(id="hourly", every="1h").start(1)
+    until(lambda: live.redis().hexists(live.keys.schedules, "hourly"))
+    assert "see `shunter generators list`" in refusal(live, "why", "hourly")
 
 
 def test_a_worker_whose_app_fails_to_import_shows_the_users_traceback_once(live):
