@@ -146,9 +146,7 @@ def why(task_id: Id, as_json: Json = False, url: Url = None, namespace: Namespac
         is_task = link.call("EXISTS", link.keys.task(task_id))
         service = None if is_task else services.show(link, task_id)
         if not (is_task or service) and link.call("HEXISTS", link.keys.schedules, task_id):
-            raise InvalidInput(
-                f"{task_id} is a schedule: see `shunter generators list`"
-            )
+            raise InvalidInput(f"{task_id} is a schedule: see `shunter generators list`")
         state = service["state"] if service else tasks.state(link, task_id)
         answer = {"id": task_id, "state": state, "why": why.why(link, task_id)}
     say_json(answer) if as_json else say(answer["why"])
