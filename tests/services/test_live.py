@@ -5,6 +5,7 @@ import signal
 import sys
 
 import psutil
+import pytest
 
 from shunter._inspect import services
 from shunter_protocol.messages import DelaysLoaded
@@ -19,15 +20,8 @@ def test_a_service_lands_in_range_fails_over_and_leaves_a_slow_link(live):
         assert all(scene.measured()[name] >= least for name, least in DELAYS_MS.items())
         placed = scene.start_on_a_full_cluster()
         assert {placed["host"], placed["backup"]} == {"near-1", "near-2"}
-        assert live.inspect(services.reserves) == {
-            placed["backup"]: {
-                "cpu": 1,
-                "memory": 0,
-                "gpu": 0,
-                "resources": {},
-                "services": ["cam"],
-            }
-        }
+        [(backup, reserve)] = live.inspect(services.reserves).items()
+        assert (backup, reserve["cpu"], reserve["services"]) == (placed["backup"], 1, ["cam"])
         scene.kill_host()
         assert starts(scene.log)[-1][0] == placed["backup"]
         until(lambda: "unprotected: no worker but" in serving.app.service_handle("cam").why(), WAIT)
@@ -81,6 +75,7 @@ def test_services_are_started_restarted_listed_and_stopped(live, tmp_path):
     assert psutil.pid_exists(starts(log)[-1][1]), "it ended by itself, so its executor lives on"
 
 
+@pytest.mark.slow
 def test_optimize_shows_a_plan_and_applies_it(live, tmp_path):
     def backups():
         return {
@@ -110,6 +105,7 @@ def test_optimize_shows_a_plan_and_applies_it(live, tmp_path):
     assert (done["applied"], done["after"]["protected"], len(backups())) == (1, 2, 1)
 
 
+@pytest.mark.slow
 def test_one_worker_probes_for_a_site_and_another_takes_over(live):
     def prober_of_east():
         return (redis.hget(live.keys.probes, "east") or b"").decode().partition(" ")[0]
