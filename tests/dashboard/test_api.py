@@ -41,7 +41,7 @@ def test_workers_and_waiting_work_show_what_is_held_and_what_lacks(api, gate):
     def causes():
         return {row["cause"]: row for row in api.read("waiting")["waiting"]}
 
-    until(lambda: causes().keys() == {"busy", "unplaceable", "unknown"})
+    until(lambda: causes().keys() == {"busy", "unplaceable", "unknown_task"})
     until(lambda: api.read("waiting")["blocked"] == 1)
     rows, overview = causes(), api.read("overview")
     assert (rows["busy"]["groups"], rows["busy"]["priorities"]) == (["a", "b"], {"high": 2})

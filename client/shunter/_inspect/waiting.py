@@ -114,7 +114,7 @@ def _unknown(link: Link) -> list[dict[str, Any]]:
     counts = link.pipeline([("ZCARD", keys.parked(name)) for name in names])
     firsts = link.pipeline([("ZRANGE", keys.parked(name), 0, 0, "WITHSCORES") for name in names])
     return [
-        _row(name, "unknown", "no task of this name is registered", {})
+        _row(name, "unknown_task", "no task of this name is registered", {})
         | {"count": count, "oldest_at": int(float(first[1]))}
         for name, count, first in zip(names, counts, firsts, strict=True)
         if first

@@ -9,7 +9,7 @@ const TONES = {
   info: ["running", "starting", "turn"],
   warn: ["waiting", "busy", "limit", "draining", "unprotected", "warning"],
   bad: [
-    ...["failed", "unplaceable", "unknown", "no_leader", "set_aside", "silent", "problem"],
+    ...["failed", "unplaceable", "unknown_task", "no_leader", "set_aside", "silent", "problem"],
     ...["exception", "timeout", "memory", "signal", "lost"],
   ],
 };

@@ -23,7 +23,7 @@ const CAUSES = {
   unplaceable: "fits nowhere",
   limit: "at its limit",
   paused: "paused",
-  unknown: "unknown name",
+  unknown_task: "unknown name",
   no_leader: "no leader",
 };
 
