@@ -49,7 +49,7 @@ def test_a_dry_run_says_where_or_why_not_and_submits_nothing(cluster, report):
 
 
 def test_status_workers_dump_and_why_describe_a_busy_cluster(cluster, report, gate):
-    running = hold.options(cpu=2, memory="1Mi").submit(gate.folder)
+    running = hold.options(cpu=2, memory="64Mi").submit(gate.folder)
     gate.reached_by()
     waiting = add.submit(1)
     explained(waiting, "busy")
@@ -60,7 +60,7 @@ def test_status_workers_dump_and_why_describe_a_busy_cluster(cluster, report, ga
     [worker] = report("workers", "list")
     assert worker["used"] == {"cpu": 2, "memory": 1024**2, "gpu": 0, "resources": {"licence": 0}}
     assert re.search(
-        r"main +ready +2/2 +1Mi/1Gi +licence=0/1 +zone=eu", cluster.cli("status").stdout
+        r"main +ready +2/2 +64Mi/1Gi +licence=0/1 +zone=eu", cluster.cli("status").stdout
     )
     assert '"main"' in json.dumps(report("dump"))
     assert "1 busy" in report("why", waiting.id)["why"]

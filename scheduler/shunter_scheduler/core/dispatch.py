@@ -108,7 +108,11 @@ class Dispatcher:
         self, queue: Queue, front: Bundle, slot: Slot, why: str, allowance: Allowance, now: int
     ) -> list[LiveStage]:
         options = front.options
-        estimate_us, most = self.usage.estimate(queue.task, options, queue.record.length)
+        # A long stage would hold up a higher priority, or fail many tasks on a faulty worker.
+        is_outranked = self.order.is_outranked(options.priority)
+        may_grow = not is_outranked and not self.health.is_suspect(slot.worker, queue.task)
+        backlog = queue.record.length if may_grow else 0
+        estimate_us, most = self.usage.estimate(queue.task, options, backlog)
         if _travels_alone(front):
             most = 1
         elif slot.lanes > 1:

@@ -88,6 +88,12 @@ class FairOrder:
         """That of the highest priority at which the shape waits."""
         return max(WEIGHTS[line.priority] for line in self._lines[shape])
 
+    def is_outranked(self, priority: Priority) -> bool:
+        """Whether tasks of a higher priority wait."""
+        shares = self._priorities.by_name
+        higher = (each for each in WEIGHTS if WEIGHTS[each] > WEIGHTS[priority])
+        return any(each in shares and shares[each].queues for each in higher)
+
     def queues_of(self, shape: Shape) -> Iterable[Queue]:
         return chain.from_iterable(self._lines[shape].values())
 
