@@ -43,3 +43,20 @@ def test_a_reference_page_leaves_nothing_out(page, names):
     documented = set(re.findall(r"`(\w+)", (ROOT / "docs" / page).read_text()))
     assert names
     assert sorted(set(names) - documented) == []
+
+
+def headings(page):
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]:
+        for path, heading in re.findall(
+            r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()
+        ):
+            target = page.parent / path if path else page
+            if not target.exists() or (heading and heading not in headings(target)):
+                broken.append(f"{page.name}: {path}#{heading}")
+    assert broken == []

@@ -78,12 +78,18 @@ class Dispatcher:
                 if not is_closing and not self.preemption.is_ending(slot.stages):
                     return slot, "it had a slot to share"
         placement = self._place(queue.shape, front, now)
+        if placement and front.attempt and self._spares_retry(placement.worker, queue, front, now):
+            placement = self._place(queue.shape, front, now)
         if placement is None and self.blocked.gives_way_to(queue.shape, now):
             placement = self._place(queue.shape, front, now)
         if placement is None:
             return None
         slot = self.slots.occupy(placement.worker, queue.shape, placement.cards, lanes)
         return slot, placement.why
+
+    def _spares_retry(self, worker: str, queue: Queue, front: Bundle, now: int) -> bool:
+        failed_there = self.cluster.workers[worker].info.name in (front.avoid, front.favour)
+        return failed_there and self.health.postpones_trial(worker, queue.task, now)
 
     def _place(self, shape: Shape, front: Bundle, now: int) -> Placement | None:
         avoid, favour = front.avoid, front.favour

@@ -11,6 +11,7 @@ from shunter_scheduler.core.placement.rules.setups import SetUpWorks
 FAILURES_TO_SET_ASIDE = 8
 FAILURES_ON_TRIAL = 2
 FIRST_SET_ASIDE_MS = 5000
+POSTPONE_MS = 1000
 FIRST_SETUP_BACKOFF_MS = 1000
 LONGEST_WAIT_MS = 300_000
 
@@ -49,6 +50,16 @@ class Health:
         if (record := self._records.get(worker)) is None:
             return False
         return record.failures > 1 or (task in self._succeeded_at and task not in record.has_run)
+
+    def postpones_trial(self, worker: str, task: str, now: int) -> bool:
+        """A retry of what it failed is no test for it, while other workers get on with the task."""
+        record = self._records.get(worker)
+        works_elsewhere = now - self._succeeded_at.get(task, 0) < FIRST_SET_ASIDE_MS
+        if not (record and record.times_set_aside and works_elsewhere):
+            return False
+        self._set_aside(worker, now + POSTPONE_MS)
+        self._out.append(SetAside(worker, now + POSTPONE_MS))
+        return True
 
     def succeeded(self, worker: str, task: str, now: int) -> None:
         record = self._record(worker)
