@@ -12,7 +12,7 @@ from benchmarks.rig import Rig
 from benchmarks.trials import Figures, drain_rate, seconds_to_run, warm_up
 
 SHAPES, GROUPS, PRIORITIES = 20, 100, ("high", "medium", "low")
-BURNS = 1000
+BURNS = 2000
 TURNS = 2000
 
 

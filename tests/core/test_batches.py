@@ -96,3 +96,12 @@ def test_results_in_mid_batch_that_redis_loses_are_sent_again(cluster):
     cluster.run_for("1m")
     assert {task.state for task in tasks} == {"succeeded"}
     assert len(tasks[0].runs) == 1
+
+
+def test_a_turn_of_tiny_tasks_is_cut_into_stages_that_run_in_order(cluster):
+    stages = stages_sent_to(cluster.add_worker("a"))
+    tasks = cluster.submit_many(8000)
+    cluster.run_until(lambda: tasks[-1].state == "succeeded")
+    assert max(len(stage.bundle.ids) for stage in stages) == 512
+    assert any(stage.follows for stage in stages)
+    assert [each for stage in stages for each in stage.bundle.ids] == [task.id for task in tasks]

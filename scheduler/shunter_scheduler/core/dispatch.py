@@ -17,11 +17,13 @@ from shunter_scheduler.core.queueing.limits import Allowance, Limits
 from shunter_scheduler.core.queueing.order import FairOrder
 from shunter_scheduler.core.queueing.queue import Queue
 from shunter_scheduler.core.queueing.queues import Queues
-from shunter_scheduler.core.queueing.usage import MOST_STAGE_TASKS, STAGE_WORK_US, Usage
+from shunter_scheduler.core.queueing.usage import MOST_TURN_TASKS, STAGE_WORK_US, Usage
 
 # These bound one commit.
 STAGES_PER_CYCLE = 200
 TASKS_PER_CYCLE = 4096
+
+MOST_STAGE_TASKS = 512
 MOST_FOLLOWERS = 48
 
 
@@ -122,25 +124,26 @@ class Dispatcher:
         if _travels_alone(front):
             most = 1
         elif slot.lanes > 1:
-            most = min(slot.lanes - slot.tasks, allowance.running, MOST_STAGE_TASKS)
+            most = min(slot.lanes - slot.tasks, allowance.running)
         elif self.health.is_failing(slot.worker):
             most = 1
-        first = self._assume(queue, min(most, allowance.starts), estimate_us, slot, why, now)
+        in_first = min(most, allowance.starts, MOST_STAGE_TASKS)
+        first = self._assume(queue, in_first, estimate_us, slot, why, now)
         if cost := self._cost(first):
             self.order.charge(options, cost)
-        if (
-            len(first.open) < most
-            and slot.lanes == 1
-            and not (options.is_limited or options.is_generator)
-        ):
-            return [first, *self._followers(queue.shape, first, now)]
-        return [first]
+        if len(first.open) == most or slot.lanes > 1 or options.is_limited or options.is_generator:
+            return [first]
+        was_cut = len(first.open) == MOST_STAGE_TASKS
+        work_us = most * estimate_us if was_cut else STAGE_WORK_US
+        return [first, *self._followers(queue.shape, first, work_us, now)]
 
-    def _followers(self, shape: Shape, first: LiveStage, now: int) -> Iterator[LiveStage]:
-        """Stages of alike queues make up a short one's work, and share its round trips."""
+    def _followers(
+        self, shape: Shape, first: LiveStage, work_us: float, now: int
+    ) -> Iterator[LiveStage]:
+        """More stages from alike queues make up the work. They are claimed while the first runs."""
         options, tasks = first.stage.bundle.options, len(first.open)
-        left_us = STAGE_WORK_US - tasks * first.estimate_us
-        lead = STAGE_WORK_US * self.usage.share(options)
+        left_us = work_us - tasks * first.estimate_us
+        lead = work_us * self.usage.share(options)
         for _ in range(MOST_FOLLOWERS):
             queue = self.order.next_like(shape, options, lead)
             if queue is None or (front := queue.front) is None:
@@ -148,7 +151,7 @@ class Dispatcher:
             if _travels_alone(front) or front.avoid or front.favour or front.options.is_limited:
                 return
             estimate_us, most = self.usage.estimate(queue.task, front.options, 0)
-            most = min(most, int(left_us / estimate_us), MOST_STAGE_TASKS - tasks)
+            most = min(most, int(left_us / estimate_us), MOST_STAGE_TASKS, MOST_TURN_TASKS - tasks)
             if most < 1 or self.limits.allowance(queue, now) is None:
                 return
             live = self._assume(queue, most, estimate_us, first.slot, first.stage.why, now)

@@ -21,6 +21,7 @@ HOLDINGS_EVERY_MS = 5000
 WAIT_FOR_ROOM_MS = 10_000
 GOODBYE_MS = 3000  # how long a worker with nothing to lose tries to tell Redis that it leaves
 TASKS_PER_EXCHANGE = 2000  # so that no script holds Redis for long
+FETCHED_PER_EXCHANGE = 400  # executors start on these while Redis hands out the next
 FAILED_STARTS_TO_GIVE_UP = 5
 
 
@@ -101,8 +102,8 @@ class Supervisor:
         exchange.reports, self._unanswered = self._unanswered, []
         if self._holdings_at <= now:
             self._add_holdings(exchange, now)
-        tasks = 0
-        while self._changed and tasks < TASKS_PER_EXCHANGE:
+        tasks = fetched = 0
+        while self._changed and tasks < TASKS_PER_EXCHANGE and fetched < FETCHED_PER_EXCHANGE:
             job = self._changed.pop(next(iter(self._changed)))
             if report := job.take_report(in_full=job.needs_check):
                 exchange.reports.append(report)
@@ -110,6 +111,7 @@ class Supervisor:
             if claim := _claim_for(job):
                 exchange.claims.append(claim)
                 tasks += len(claim.bundle.ids)
+                fetched += len(claim.bundle.ids) if claim.fetch else 0
         exchange.progress = [(*ids, *note) for ids, note in self._calls.progress.items()]
         self._calls.progress.clear()
         exchange.leaving = self.is_draining and not self.jobs

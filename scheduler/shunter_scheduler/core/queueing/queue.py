@@ -9,7 +9,7 @@ from shunter_scheduler.core.events import PagesChecked, PagesRead
 
 PAGE_TASKS = 1024
 SMALL_PAGE_TASKS = 32  # a stored page is written again to hold more only while it is this small
-HEAD_TASKS = 2048
+HEAD_TASKS = 4096
 HEAD_PAGES = 64
 PAGES_PER_READ = 4
 

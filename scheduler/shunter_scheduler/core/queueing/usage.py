@@ -11,7 +11,7 @@ STAGE_WORK_US = 15_000
 # Each stage leaves its slot idle for a round trip. Where no slot will lack work, stages grow.
 DEEP_STAGE_WORK_US = 200_000
 STAGES_LEFT_PER_SLOT = 3
-MOST_STAGE_TASKS = 1024
+MOST_TURN_TASKS = 3072  # of all the stages that a slot is given at once
 OVERHEAD_US = 10  # of a task that does nothing; no task is free
 UNMEASURED_US = 100_000
 REMEMBERED = 20_000
@@ -48,7 +48,7 @@ class Usage:
         trusted = 4 * self._means.get((task, None), mean).samples
         work_us = waiting * mean.us * self.share(options) / STAGES_LEFT_PER_SLOT
         work_us = max(STAGE_WORK_US, min(work_us, DEEP_STAGE_WORK_US))
-        return mean.us, max(1, min(int(work_us / mean.us), trusted, MOST_STAGE_TASKS))
+        return mean.us, max(1, min(int(work_us / mean.us), trusted, MOST_TURN_TASKS))
 
     def task_ms(self, task: str) -> int:
         """0 if it has not been measured."""
