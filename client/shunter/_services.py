@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack
 
+from shunter._errors import UnknownTask
 from shunter._function import Function
 from shunter._options import CallOptions, ServiceOptions, ServiceStartOptions, TaskOptions
 from shunter._submissions import Calling
@@ -30,17 +31,26 @@ _ONLY_FOR_TASKS = (TaskOptions.__optional_keys__ | CallOptions.__optional_keys__
 class ServiceHandle:
     """A service that was started."""
 
-    def __init__(self, app: "App", service_id: str) -> None:
+    def __init__(self, app: "App", service_id: str, *, is_new: bool = False) -> None:
         self.id = service_id
         self._app = app
+        self._is_new = is_new
 
     def stop(self) -> None:
         """End it, and free its room and its reserve. It gets `stop_grace` to end by itself."""
         self._app._backend.tell(ServiceStopped(self.id))
+        self._is_new = False
 
     def why(self) -> str:
         """Where it runs and who backs it, or why it waits or is unprotected."""
-        return self._app._backend.why(self.id)
+        try:
+            answer = self._app._backend.why(self.id)
+        except UnknownTask:
+            if not self._is_new:
+                raise
+            return "no scheduler has read its start yet, or it was stopped since"
+        self._is_new = False
+        return answer
 
     def __repr__(self) -> str:
         return f"<service handle {self.id}>"
@@ -78,7 +88,7 @@ class ServiceStarter(Generic[P]):
             raise InvalidInput(f"a service's arguments are over {most}: pass a path or a key")
         record = ServiceRecord(calling.id, self.name, calling.options, arguments)
         calling.app._backend.tell(ServiceStarted(record))
-        return ServiceHandle(calling.app, calling.id)
+        return ServiceHandle(calling.app, calling.id, is_new=True)
 
 
 class Service(ServiceStarter[P], Generic[P, Returned]):

@@ -45,6 +45,7 @@ def test_services_are_started_restarted_listed_and_stopped(live, tmp_path):
     live.use(serving.app)
     log, table = tmp_path / "starts", tmp_path / "delays.csv"
     handle = serving.watch.options(id="cam", near="gate", within="5ms").start(log, fails=1)
+    assert "no scheduler has read its start" in handle.why()
     leader = live.scheduler(wait=False)
     live.worker(serving, "a", "--allow-commands")
     until(lambda: "cam" in rows() and "gate is unknown" in handle.why(), WAIT)
