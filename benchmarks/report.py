@@ -50,7 +50,7 @@ def table(samples: Samples) -> Table:
 
 
 def draw(samples: Samples, file: Path) -> None:
-    chart = Figure(figsize=(11, 4.6), layout="constrained")
+    chart = Figure(figsize=(11, 5), layout="constrained")
     for axes, figure in zip(chart.subplots(2, 3).flat, DRAWN, strict=True):
         line, medians = LINES[figure], _medians(samples, figure)
         systems = [system for system in medians if system != CEILING]
@@ -58,7 +58,7 @@ def draw(samples: Samples, file: Path) -> None:
         bars = axes.barh(systems, [medians[system] for system in systems], color=colours)
         axes.bar_label(bars, fmt=f"{{:,.{line.decimals}f}}", padding=3)
         better = "more" if line.more_is_better else "less"
-        axes.set_title(f"{line.title} ({better} is better)", loc="left", fontsize=9)
+        axes.set_title(f"{line.title}\n{better} is better", loc="left", fontsize=9)
         axes.invert_yaxis()
         axes.margins(x=0.22)
         axes.set_xticks([])
