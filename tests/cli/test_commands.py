@@ -58,7 +58,12 @@ def test_status_workers_dump_and_why_describe_a_busy_cluster(cluster, report, ga
     assert (status["tasks"]["running"], status["tasks"]["waiting"]) == (1, 1)
     assert [(row["name"], row["count"]) for row in status["waiting"]] == [("add", 1)]
     [worker] = report("workers", "list")
-    assert worker["used"] == {"cpu": 2, "memory": 1024**2, "gpu": 0, "resources": {"licence": 0}}
+    assert worker["used"] == {
+        "cpu": 2,
+        "memory": 64 * 1024**2,
+        "gpu": 0,
+        "resources": {"licence": 0},
+    }
     assert re.search(
         r"main +ready +2/2 +64Mi/1Gi +licence=0/1 +zone=eu", cluster.cli("status").stdout
     )
