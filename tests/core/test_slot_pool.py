@@ -113,6 +113,17 @@ def test_demand_counts_only_what_waits_for_room(cluster):
     assert demand(cluster) == []
 
 
+def test_demand_of_many_queues_is_counted_less_often(cluster):
+    for n in range(2000):
+        cluster.submit(group=f"g{n}")
+    cluster.run_until(lambda: demand(cluster) == [("task", 2000, 2000)])
+    cluster.submit()
+    cluster.run_for("800ms")
+    assert demand(cluster) == [("task", 2000, 2000)]
+    cluster.run_for("400ms")
+    assert demand(cluster) == [("task", 2001, 2001)]
+
+
 def test_only_an_idle_worker_is_drained_on_request(cluster):
     busy, idle = cluster.add_worker("a"), cluster.add_worker("b")
     cluster.submit(duration="1m", require={"worker": "a"})

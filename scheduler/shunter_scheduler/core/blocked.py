@@ -117,7 +117,7 @@ class Blocked:
         self._keep_workers(now)
         if self.publishes_reasons:
             self._explain()
-            self._demands.publish(self._asleep)
+            self._demands.publish(self._asleep, now)
         self.wake_at = now + TICK_MS if self._reasons else NEVER
 
     def decides_at(self, now: int) -> int:

@@ -1,6 +1,6 @@
 """Declared demand: what waits for room alone, as absolute counts for each shape."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import islice
 
 from shunter_protocol.options import shape_id
@@ -12,6 +12,7 @@ from shunter_scheduler.core.queueing.order import FairOrder
 from shunter_scheduler.core.queueing.usage import Usage
 
 MOST_SHAPES = 1000
+QUEUES_COUNTED_PER_MS = 2  # with thousands of queues, counting at every tick would slow dispatch
 
 
 class Demands:
@@ -23,15 +24,18 @@ class Demands:
         self._of_tasks: dict[str, Demand] = {}
         self._of_services: dict[str, Demand] = {}
         self._published: dict[str, Demand | None] = {}
+        self._counted_at = self._queues_counted = 0
 
     def restore(self, published: list[str]) -> None:
         self._published = dict.fromkeys(published)
 
-    def publish(self, blocked: Iterable[Shape]) -> None:
+    def publish(self, blocked: Collection[Shape], now: int) -> None:
         """Tasks that wait on a time or a parent are in no queue, and so are not counted."""
-        wanted = zip(range(MOST_SHAPES), blocked, strict=False)
-        current = {shape_id(s): demand for _, s in wanted if (demand := self._of(s))}
-        self._of_tasks = current
+        if blocked and (now - self._counted_at) * QUEUES_COUNTED_PER_MS < self._queues_counted:
+            return
+        self._counted_at, self._queues_counted = now, 0
+        wanted = islice(blocked, MOST_SHAPES)
+        self._of_tasks = {shape_id(s): demand for s in wanted if (demand := self._of(s))}
         self._update()
 
     def publish_for_services(self, missing: dict[str, Demand]) -> None:
@@ -49,6 +53,7 @@ class Demands:
     def _of(self, shape: Shape) -> Demand | None:
         queues, task_ms = list(self._order.queues_of(shape)), self._usage.task_ms(shape.task)
         options = queues[0].options
+        self._queues_counted += len(queues)
         if tasks := self._limits.startable(queues, task_ms):
             return Demand(shape.task, options, tasks, -(-tasks // options.concurrency), task_ms)
         return None
