@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 from shunter._local.server import Server
 from tests.support.live import Live
+
+# A shell's background job ignores SIGINT, and so would the commands that tests press Ctrl-C on.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
