@@ -25,9 +25,9 @@ def warm_worker(cluster, name="a", **capacity):
 
 
 @pytest.mark.parametrize(
-    ("count", "duration", "largest"), [(40, "1ms", 14), (5, "30ms", 1), (2000, "1ms", 198)]
+    ("count", "duration", "largest"), [(40, "1ms", 14), (5, "30ms", 1), (2000, "1ms", 396)]
 )
-def test_a_stage_is_15_ms_of_work_or_up_to_200_ms_of_a_deep_backlog(
+def test_a_stage_is_15_ms_of_work_or_up_to_400_ms_of_a_deep_backlog(
     cluster, count, duration, largest
 ):
     stages = stages_sent_to(cluster.add_worker("a"))
@@ -78,11 +78,21 @@ def test_results_of_a_batch_are_stored_while_its_last_task_runs(cluster):
     warm_worker(cluster)
     short = cluster.submit_many(5, duration="1ms")
     cluster.submit(duration="1m")
-    cluster.run_for("30ms")
+    cluster.run_for("150ms")
     assert {task.state for task in short} == {"succeeded"}
     cluster.run_for("6s")
     [stage] = cluster.core.stages.live.values()
     assert len(stage.open) == 1
+
+
+def test_results_in_mid_batch_are_gathered_for_100_ms(cluster):
+    warm_worker(cluster)
+    tasks = cluster.submit_many(2000, duration="1ms")
+    cluster.run_until(lambda: tasks[0].state == "running")
+    cluster.run_for("90ms")
+    assert tasks[0].state == "running"
+    cluster.run_for("50ms")
+    assert (tasks[80].state, tasks[200].state) == ("succeeded", "running")
 
 
 def test_results_in_mid_batch_that_redis_loses_are_sent_again(cluster):

@@ -55,7 +55,7 @@ def test_a_small_group_starts_at_once_behind_a_flood(cluster):
     cluster.run_for("3s")
     few = cluster.submit_many(10, group="small", duration="20ms")
     cluster.run_for("1s")
-    assert max(task.waited_ms for task in few) < 300
+    assert max(task.waited_ms for task in few) < 500
 
 
 @pytest.mark.parametrize("short_name", ["task", "other"])

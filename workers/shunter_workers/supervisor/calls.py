@@ -12,7 +12,7 @@ from shunter_workers.supervisor.state import Executor, Job
 
 # The rest of a batch is handed back when one task, or the whole, takes longer than was planned.
 OVERRUN_MS = 50
-BATCH_OVERRUN_MS = 500
+BATCH_OVERRUN_MS = 700
 
 
 def interrupted(cause: str) -> Failure:

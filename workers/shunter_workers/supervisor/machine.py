@@ -18,6 +18,7 @@ from shunter_workers.supervisor.state import Executor, Job
 
 HEARTBEAT_MS = 1000
 HOLDINGS_EVERY_MS = 5000
+GATHER_RESULTS_MS = 100  # in mid-batch, where a round trip for each look would slow the tasks
 WAIT_FOR_ROOM_MS = 10_000
 GOODBYE_MS = 3000  # how long a worker with nothing to lose tries to tell Redis that it leaves
 TASKS_PER_EXCHANGE = 2000  # so that no script holds Redis for long
@@ -92,7 +93,10 @@ class Supervisor:
 
     def next_exchange(self, now: int) -> Exchange | None:
         """One is under way at a time, so news gathers while Redis is busy."""
-        is_due = self._changed or self._calls.progress or self._unanswered
+        has_news = any(not job.is_quiet for job in self._changed.values())
+        if self._changed and not has_news:
+            self._heartbeat_at = min(self._heartbeat_at, now + GATHER_RESULTS_MS)
+        is_due = has_news or self._calls.progress or self._unanswered
         is_due_at = min(self._heartbeat_at, self._holdings_at)
         if self._in_flight or self._is_given_up or not (is_due or is_due_at <= now):
             return None
@@ -105,7 +109,7 @@ class Supervisor:
         tasks = fetched = 0
         while self._changed and tasks < TASKS_PER_EXCHANGE and fetched < FETCHED_PER_EXCHANGE:
             job = self._changed.pop(next(iter(self._changed)))
-            if report := job.take_report(in_full=job.needs_check):
+            if report := job.take_report():
                 exchange.reports.append(report)
                 tasks += len(report.results)
             if claim := _claim_for(job):

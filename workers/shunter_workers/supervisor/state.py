@@ -75,15 +75,21 @@ class Job:
             self.unsent = Report(event, self.stage.bundle, earlier=self.results_sent)
         return self.unsent
 
-    def take_report(self, *, in_full: bool) -> Report | None:
-        """Results go out at once, but part of a batch frees no room, and needn't cost a cycle."""
-        if not self.unsent and not (in_full and self.untold):
+    @property
+    def is_quiet(self) -> bool:
+        """All it has to report is successes in mid-batch. They free no room, and need no cycle."""
+        if self.unsent is None or self.needs_check or self.lanes > 1:
+            return False
+        event = self.unsent.event
+        return not (event.closed or event.failed or event.returned or event.dropped)
+
+    def take_report(self) -> Report | None:
+        if not self.unsent and not (self.needs_check and self.untold):
             return None
-        report, self.unsent = self.report, None
+        is_quiet, report, self.unsent = self.is_quiet, self.report, None
         self.results_sent += len(report.results)
         event = report.event
-        has_news = event.closed or event.failed or event.returned or event.dropped
-        if not (in_full or has_news or self.lanes > 1):
+        if is_quiet:
             report.is_quiet, self.untold = True, replace(event, succeeded=event.succeeded.copy())
         return report
 

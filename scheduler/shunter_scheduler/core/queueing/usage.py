@@ -9,7 +9,7 @@ from shunter_scheduler.core.cluster.workers import Cluster
 
 STAGE_WORK_US = 15_000
 # Each stage leaves its slot idle for a round trip. Where no slot will lack work, stages grow.
-DEEP_STAGE_WORK_US = 200_000
+DEEP_STAGE_WORK_US = 400_000
 STAGES_LEFT_PER_SLOT = 3
 MOST_TURN_TASKS = 3072  # of all the stages that a slot is given at once
 OVERHEAD_US = 10  # of a task that does nothing; no task is free
