@@ -16,6 +16,7 @@ from shunter_protocol.messages import Cancelled, Reported, Submitted, ToSchedule
 from shunter_protocol.redis.address import TIMEOUT_S
 from shunter_protocol.redis.link import Link
 from shunter_scheduler.store.intake import Plain, read_plain
+from shunter_scheduler.store.pace import Pace
 
 log = logging.getLogger(__name__)
 BLOCK_MS = 2000
@@ -40,6 +41,7 @@ class Feed:
             stream: deque() for stream in self._read_to
         }
         self._blocked_at: float | None = None
+        self._pace = Pace()
         self._arrival = selectors.PollSelector()
         self._arrival.register(link.fileno(), selectors.EVENT_READ)
 
@@ -52,6 +54,7 @@ class Feed:
             self._ask(drained)
             self._receive()
         arrivals = Arrivals()
+        self._pace.note_cycle(len(self._unread["submit"]), time.monotonic())
         for stream in self._unread:
             self._consume(stream, arrivals)
         return arrivals
@@ -59,6 +62,8 @@ class Feed:
     def _wait(self, wait_s: float) -> None:
         """Confirmations change no decision, so they wait for the next cycle and start none."""
         deadline = time.monotonic() + wait_s
+        if pause_s := min(wait_s, self._pace.pause_s(time.monotonic())):
+            time.sleep(pause_s)
         while not self._receive_within(max(0, deadline - time.monotonic())):
             if time.monotonic() >= deadline:
                 return
