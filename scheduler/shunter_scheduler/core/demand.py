@@ -9,6 +9,7 @@ from shunter_protocol.shape import Shape
 from shunter_scheduler.core.commands import Command, PublishDemand
 from shunter_scheduler.core.queueing.limits import Limits
 from shunter_scheduler.core.queueing.order import FairOrder
+from shunter_scheduler.core.queueing.queue import Queue
 from shunter_scheduler.core.queueing.usage import Usage
 
 MOST_SHAPES = 1000
@@ -24,18 +25,18 @@ class Demands:
         self._of_tasks: dict[str, Demand] = {}
         self._of_services: dict[str, Demand] = {}
         self._published: dict[str, Demand | None] = {}
-        self._counted_at = self._queues_counted = 0
+        self._count_at = 0.0
 
     def restore(self, published: list[str]) -> None:
         self._published = dict.fromkeys(published)
 
     def publish(self, blocked: Collection[Shape], now: int) -> None:
         """Tasks that wait on a time or a parent are in no queue, and so are not counted."""
-        if blocked and (now - self._counted_at) * QUEUES_COUNTED_PER_MS < self._queues_counted:
+        if blocked and now < self._count_at:
             return
-        self._counted_at, self._queues_counted = now, 0
-        wanted = islice(blocked, MOST_SHAPES)
-        self._of_tasks = {shape_id(s): demand for s in wanted if (demand := self._of(s))}
+        queues = {s: list(self._order.queues_of(s)) for s in islice(blocked, MOST_SHAPES)}
+        self._count_at = now + sum(map(len, queues.values())) / QUEUES_COUNTED_PER_MS
+        self._of_tasks = {shape_id(s): demand for s in queues if (demand := self._of(s, queues[s]))}
         self._update()
 
     def publish_for_services(self, missing: dict[str, Demand]) -> None:
@@ -50,10 +51,8 @@ class Demands:
                 self._out.append(PublishDemand(shape, current.get(shape)))
         self._published = dict(current)
 
-    def _of(self, shape: Shape) -> Demand | None:
-        queues, task_ms = list(self._order.queues_of(shape)), self._usage.task_ms(shape.task)
-        options = queues[0].options
-        self._queues_counted += len(queues)
+    def _of(self, shape: Shape, queues: list[Queue]) -> Demand | None:
+        options, task_ms = queues[0].options, self._usage.task_ms(shape.task)
         if tasks := self._limits.startable(queues, task_ms):
             return Demand(shape.task, options, tasks, -(-tasks // options.concurrency), task_ms)
         return None
